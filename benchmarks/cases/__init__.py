@@ -1,0 +1,1 @@
+"""The training cases: each module has a list `CASES`."""

@@ -1,0 +1,145 @@
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from separatrix.v1 import algorithms_pb2 as _algorithms_pb2
+from separatrix.v1 import data_pb2 as _data_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class StopReason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    STOP_REASON_UNSPECIFIED: _ClassVar[StopReason]
+    STOP_REASON_CONVERGED: _ClassVar[StopReason]
+    STOP_REASON_NOT_SEPARABLE: _ClassVar[StopReason]
+    STOP_REASON_NO_PROGRESS: _ClassVar[StopReason]
+    STOP_REASON_ITERATION_LIMIT: _ClassVar[StopReason]
+    STOP_REASON_STOPPED: _ClassVar[StopReason]
+    STOP_REASON_SEPARATED: _ClassVar[StopReason]
+    STOP_REASON_EARLY_STOPPING: _ClassVar[StopReason]
+    STOP_REASON_TIME_LIMIT: _ClassVar[StopReason]
+STOP_REASON_UNSPECIFIED: StopReason
+STOP_REASON_CONVERGED: StopReason
+STOP_REASON_NOT_SEPARABLE: StopReason
+STOP_REASON_NO_PROGRESS: StopReason
+STOP_REASON_ITERATION_LIMIT: StopReason
+STOP_REASON_STOPPED: StopReason
+STOP_REASON_SEPARATED: StopReason
+STOP_REASON_EARLY_STOPPING: StopReason
+STOP_REASON_TIME_LIMIT: StopReason
+
+class ColumnInfo(_message.Message):
+    __slots__ = ("name", "type", "features")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    type: _data_pb2.ColumnType
+    features: int
+    def __init__(self, name: _Optional[str] = ..., type: _Optional[_Union[_data_pb2.ColumnType, str]] = ..., features: _Optional[int] = ...) -> None: ...
+
+class ClassScores(_message.Message):
+    __slots__ = ("precision", "recall", "f1", "support")
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    RECALL_FIELD_NUMBER: _ClassVar[int]
+    F1_FIELD_NUMBER: _ClassVar[int]
+    SUPPORT_FIELD_NUMBER: _ClassVar[int]
+    precision: float
+    recall: float
+    f1: float
+    support: float
+    def __init__(self, precision: _Optional[float] = ..., recall: _Optional[float] = ..., f1: _Optional[float] = ..., support: _Optional[float] = ...) -> None: ...
+
+class Evaluation(_message.Message):
+    __slots__ = ("rows", "metrics", "classes", "per_class", "confusion")
+    class MetricsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    METRICS_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    PER_CLASS_FIELD_NUMBER: _ClassVar[int]
+    CONFUSION_FIELD_NUMBER: _ClassVar[int]
+    rows: int
+    metrics: _containers.ScalarMap[str, float]
+    classes: _data_pb2.Labels
+    per_class: _containers.RepeatedCompositeFieldContainer[ClassScores]
+    confusion: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, rows: _Optional[int] = ..., metrics: _Optional[_Mapping[str, float]] = ..., classes: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., per_class: _Optional[_Iterable[_Union[ClassScores, _Mapping]]] = ..., confusion: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class Candidate(_message.Message):
+    __slots__ = ("name", "algorithm", "scale", "score", "fold_scores", "seconds", "dropped")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ALGORITHM_FIELD_NUMBER: _ClassVar[int]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    FOLD_SCORES_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    algorithm: _algorithms_pb2.Algorithm
+    scale: _data_pb2.Scale
+    score: float
+    fold_scores: _containers.RepeatedScalarFieldContainer[float]
+    seconds: float
+    dropped: str
+    def __init__(self, name: _Optional[str] = ..., algorithm: _Optional[_Union[_algorithms_pb2.Algorithm, _Mapping]] = ..., scale: _Optional[_Union[_data_pb2.Scale, str]] = ..., score: _Optional[float] = ..., fold_scores: _Optional[_Iterable[float]] = ..., seconds: _Optional[float] = ..., dropped: _Optional[str] = ...) -> None: ...
+
+class ModelVersion(_message.Message):
+    __slots__ = ("name", "version", "create_time", "job_id", "parent_version", "algorithm", "classes", "inputs", "features", "columns", "scale", "seed", "rows", "stop_reason", "metrics", "validation", "notes", "leaderboard", "has_probabilities", "size_bytes", "aliases")
+    class MetricsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    PARENT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    ALGORITHM_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    STOP_REASON_FIELD_NUMBER: _ClassVar[int]
+    METRICS_FIELD_NUMBER: _ClassVar[int]
+    VALIDATION_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    LEADERBOARD_FIELD_NUMBER: _ClassVar[int]
+    HAS_PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    ALIASES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    version: int
+    create_time: _timestamp_pb2.Timestamp
+    job_id: str
+    parent_version: int
+    algorithm: _algorithms_pb2.Algorithm
+    classes: _data_pb2.Labels
+    inputs: int
+    features: int
+    columns: _containers.RepeatedCompositeFieldContainer[ColumnInfo]
+    scale: _data_pb2.Scale
+    seed: int
+    rows: int
+    stop_reason: StopReason
+    metrics: _containers.ScalarMap[str, float]
+    validation: Evaluation
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    leaderboard: _containers.RepeatedCompositeFieldContainer[Candidate]
+    has_probabilities: bool
+    size_bytes: int
+    aliases: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., job_id: _Optional[str] = ..., parent_version: _Optional[int] = ..., algorithm: _Optional[_Union[_algorithms_pb2.Algorithm, _Mapping]] = ..., classes: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., inputs: _Optional[int] = ..., features: _Optional[int] = ..., columns: _Optional[_Iterable[_Union[ColumnInfo, _Mapping]]] = ..., scale: _Optional[_Union[_data_pb2.Scale, str]] = ..., seed: _Optional[int] = ..., rows: _Optional[int] = ..., stop_reason: _Optional[_Union[StopReason, str]] = ..., metrics: _Optional[_Mapping[str, float]] = ..., validation: _Optional[_Union[Evaluation, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., leaderboard: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., has_probabilities: bool = ..., size_bytes: _Optional[int] = ..., aliases: _Optional[_Iterable[str]] = ...) -> None: ...

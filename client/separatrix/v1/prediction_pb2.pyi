@@ -1,0 +1,96 @@
+from separatrix.v1 import data_pb2 as _data_pb2
+from separatrix.v1 import model_pb2 as _model_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class PredictRequest(_message.Message):
+    __slots__ = ("model", "features", "scores", "probabilities", "min_revision")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    features: _data_pb2.Features
+    scores: bool
+    probabilities: bool
+    min_revision: int
+    def __init__(self, model: _Optional[str] = ..., features: _Optional[_Union[_data_pb2.Features, _Mapping]] = ..., scores: bool = ..., probabilities: bool = ..., min_revision: _Optional[int] = ...) -> None: ...
+
+class PredictResponse(_message.Message):
+    __slots__ = ("name", "version", "labels", "ambiguous_rows", "classes", "scores", "probabilities", "filled", "unseen", "more")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    AMBIGUOUS_ROWS_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    FILLED_FIELD_NUMBER: _ClassVar[int]
+    UNSEEN_FIELD_NUMBER: _ClassVar[int]
+    MORE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    version: int
+    labels: _data_pb2.Labels
+    ambiguous_rows: _containers.RepeatedScalarFieldContainer[int]
+    classes: _data_pb2.Labels
+    scores: _containers.RepeatedScalarFieldContainer[float]
+    probabilities: _containers.RepeatedScalarFieldContainer[float]
+    filled: int
+    unseen: int
+    more: bool
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., labels: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., ambiguous_rows: _Optional[_Iterable[int]] = ..., classes: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., scores: _Optional[_Iterable[float]] = ..., probabilities: _Optional[_Iterable[float]] = ..., filled: _Optional[int] = ..., unseen: _Optional[int] = ..., more: bool = ...) -> None: ...
+
+class EvaluateRequest(_message.Message):
+    __slots__ = ("model", "data", "dataset_id", "min_revision")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    DATASET_ID_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    data: _data_pb2.Examples
+    dataset_id: str
+    min_revision: int
+    def __init__(self, model: _Optional[str] = ..., data: _Optional[_Union[_data_pb2.Examples, _Mapping]] = ..., dataset_id: _Optional[str] = ..., min_revision: _Optional[int] = ...) -> None: ...
+
+class EvaluateResponse(_message.Message):
+    __slots__ = ("name", "version", "evaluation", "filled", "unseen")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    EVALUATION_FIELD_NUMBER: _ClassVar[int]
+    FILLED_FIELD_NUMBER: _ClassVar[int]
+    UNSEEN_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    version: int
+    evaluation: _model_pb2.Evaluation
+    filled: int
+    unseen: int
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., evaluation: _Optional[_Union[_model_pb2.Evaluation, _Mapping]] = ..., filled: _Optional[int] = ..., unseen: _Optional[int] = ...) -> None: ...
+
+class TransformRequest(_message.Message):
+    __slots__ = ("model", "features", "min_revision")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    features: _data_pb2.Features
+    min_revision: int
+    def __init__(self, model: _Optional[str] = ..., features: _Optional[_Union[_data_pb2.Features, _Mapping]] = ..., min_revision: _Optional[int] = ...) -> None: ...
+
+class TransformResponse(_message.Message):
+    __slots__ = ("name", "version", "projection", "filled", "unseen")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    PROJECTION_FIELD_NUMBER: _ClassVar[int]
+    FILLED_FIELD_NUMBER: _ClassVar[int]
+    UNSEEN_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    version: int
+    projection: _data_pb2.Matrix
+    filled: int
+    unseen: int
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., projection: _Optional[_Union[_data_pb2.Matrix, _Mapping]] = ..., filled: _Optional[int] = ..., unseen: _Optional[int] = ...) -> None: ...

@@ -1,0 +1,1 @@
+"""Arrays, tables and labels to and from messages. Imports no gRPC."""

@@ -1,0 +1,7 @@
+version: v2
+lint:
+  use:
+    - STANDARD
+  except:
+    # Predict and PredictStream carry the same messages on purpose.
+    - RPC_REQUEST_RESPONSE_UNIQUE

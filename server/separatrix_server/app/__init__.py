@@ -1,0 +1,1 @@
+"""The rules: jobs, serving and promotion."""

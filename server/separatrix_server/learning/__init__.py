@@ -1,0 +1,1 @@
+"""Algorithms, fitted models and metrics, on plain arrays."""

@@ -1,0 +1,45 @@
+"""The one way in which loops are compiled."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from filelock import FileLock
+from numba.core.caching import FunctionCache
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _LockedCache(FunctionCache):
+    """numba takes no lock, so two processes can file different signatures under one number."""
+
+    def _lock(self) -> FileLock:
+        return FileLock(Path(self.cache_path) / "kernels.lock")
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with self._lock():
+            return super().load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with self._lock():
+            super().save_overload(sig, data)
+
+
+def _compile(function: F, **options: Any) -> F:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher._cache = _LockedCache(function)
+    return cast(F, dispatcher)
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, release the GIL, and keep IEEE arithmetic in the order written."""
+    return _compile(function)
+
+
+def vector_kernel(function: F) -> F:
+    """As `kernel`, but sums may be reordered so that they vectorise.
+
+    Full fastmath would also assume that there is no NaN or infinity.
+    """
+    return _compile(function, fastmath={"reassoc", "contract"})

@@ -1,0 +1,120 @@
+"""Runs any algorithm: stopping, validation, the thinning of events and the non-finite check."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from separatrix_server.errors import Cancelled, InvalidInput
+from separatrix_server.learning.fitting import Fit, Outcome, Report, Step, StopReason, next_report
+from separatrix_server.learning.model import Model
+
+# Validation costs as much as a prediction, so it is thinned as if it were one of many parts.
+_VALIDATION_PARTS = 20
+
+
+@dataclass(frozen=True)
+class Supervision:
+    """What the owner of a fit wants to know and to decide."""
+
+    log: Callable[[Sequence[Report]], None] = lambda reports: None
+    # A reason to stop now and keep the model so far, or None. It raises to abandon the fit.
+    interruption: Callable[[], StopReason | None] = lambda: None
+    # Scores a model on held-out rows.
+    validate: Callable[[Model], Mapping[str, float]] | None = None
+    patience: int = 0  # checkpoints with no improvement before stopping early; 0 is never
+
+
+class _Thinner:
+    """Keeps every early event of a part and ever fewer later, but is never quiet for long."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._due: dict[str, tuple[int, float]] = {}
+
+    def keep(self, reports: Sequence[Report]) -> list[Report]:
+        now = time.monotonic()
+        deadline = now + max(0.05, (now - self._started) / 100) * max(1, len(self._due) // 10)
+        kept = []
+        for report in reports:
+            iteration, moment = self._due.get(report.part, (0, 0.0))
+            if report.keep or report.iteration >= iteration or now >= moment:
+                due = next_report(report.iteration, len(self._due) or 1)
+                self._due[report.part] = (due, deadline)
+                kept.append(report)
+        return kept
+
+
+class _Validator:
+    def __init__(self, supervision: Supervision) -> None:
+        self._supervision = supervision
+        self._checkpoints = self._due = self._best_at = 0
+        self._best_score = -math.inf
+        self.best: Model | None = None
+
+    @property
+    def exhausted(self) -> bool:
+        return 0 < self._supervision.patience <= self._checkpoints - self._best_at
+
+    def check(self, step: Step) -> list[Report]:
+        validate, patience = self._supervision.validate, self._supervision.patience
+        if not (validate and step.checkpoint and step.snapshot):
+            return []
+        self._checkpoints += 1
+        if not patience and self._checkpoints < self._due:
+            return []
+        self._due = next_report(self._checkpoints, _VALIDATION_PARTS)
+        model = step.snapshot()
+        metrics = validate(model)
+        # Log loss still moves where accuracy has long plateaus.
+        score = -metrics.get("log_loss", metrics.get("rmse", -metrics.get("accuracy", 0.0)))
+        if patience and score > self._best_score:
+            self._best_score, self._best_at, self.best = score, self._checkpoints, model
+        iteration = max((report.iteration for report in step.reports), default=self._checkpoints)
+        return [Report(iteration, {f"validation_{name}": v for name, v in metrics.items()})]
+
+
+def _merged(reports: Sequence[Report], validation: list[Report]) -> Sequence[Report]:
+    """Put validation metrics on the whole model's own event, where there is one."""
+    if validation and reports and not reports[-1].part and reports[-1].row is None:
+        metrics = {**reports[-1].metrics, **validation[0].metrics}
+        return [*reports[:-1], reports[-1]._replace(metrics=metrics)]
+    return [*reports, *validation]
+
+
+def _run(fit: Fit, supervision: Supervision) -> Outcome:
+    thinner, validator = _Thinner(), _Validator(supervision)
+    metrics: Mapping[str, float] = {}
+    while True:
+        try:
+            step = next(fit)
+        except StopIteration as end:
+            outcome: Outcome = end.value
+            return outcome
+        if kept := thinner.keep(_merged(step.reports, validator.check(step))):
+            supervision.log(kept)
+        if step.reports and not step.reports[-1].part:
+            metrics = step.reports[-1].metrics
+        if validator.exhausted and validator.best:
+            return Outcome(validator.best, "early_stopping")
+        if reason := supervision.interruption():
+            if step.snapshot is None:
+                raise Cancelled("the fit was stopped before it had a model to keep")
+            return Outcome(step.snapshot(), reason, metrics)
+
+
+def drive(fit: Fit, supervision: Supervision | None = None) -> Outcome:
+    """Run a fit until it ends or is told to."""
+    with closing(fit), np.errstate(all="ignore"):
+        outcome = _run(fit, supervision or Supervision())
+    for name, array in outcome.model.arrays.items():
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise InvalidInput(
+                f"the fit overflowed: its {name} are not finite. "
+                'Use scale="standard", or a smaller learning rate',
+                "NOT_FINITE",
+            )
+    return outcome

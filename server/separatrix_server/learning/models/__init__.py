@@ -1,0 +1,1 @@
+"""One module for each kind of fitted model, each with a `MODEL`."""

@@ -1,0 +1,1 @@
+"""What is stored: SQL tables, model files and data sets."""

@@ -1,0 +1,1 @@
+"""gRPC adapters: decode, make one call, encode."""
