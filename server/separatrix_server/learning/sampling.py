@@ -1,0 +1,45 @@
+"""Seeded splits of the rows into a part to learn from and a part to score on."""
+
+import numpy as np
+
+from separatrix_server.learning.model import Array
+
+
+def _grouped(y: Array, seed: int, stratify: bool) -> tuple[Array, Array]:
+    """The rows class by class, shuffled within each, and the size of each class."""
+    order = np.random.default_rng(seed).permutation(len(y))
+    if not stratify:
+        return order, np.array([len(y)])
+    return order[np.argsort(y[order], kind="stable")], np.unique(y, return_counts=True)[1]
+
+
+def _parted(held: Array) -> tuple[Array, Array]:
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def holdout(y: Array, share: float, seed: int, stratify: bool) -> tuple[Array, Array]:
+    """The sorted training rows and held rows, with about `share` of each class held.
+
+    Every class keeps a training row, and at least one row is held where any can be.
+    """
+    order, sizes = _grouped(y, seed, stratify)
+    quota = share * sizes
+    taken = np.minimum(quota.astype(np.int64), sizes - 1)
+    # Rounding each class alone would hold nothing of many small classes, so what is still owed
+    # goes to the largest remainders.
+    owed = max(1, round(share * len(y))) - int(taken.sum())
+    claims = np.argsort(taken - quota, kind="stable")
+    taken[claims[(taken < sizes - 1)[claims]][:owed]] += 1
+    held = np.empty(len(y), bool)
+    held[order] = np.arange(len(y)) < np.repeat(np.cumsum(sizes) - sizes + taken, sizes)
+    return _parted(held)
+
+
+def folds(y: Array, count: int, seed: int, stratify: bool) -> list[tuple[Array, Array]]:
+    """The sorted training rows and held rows of each fold. Every row is held exactly once.
+
+    Rows are dealt out like cards, so folds differ by at most one row, in all and in each class.
+    """
+    fold = np.empty(len(y), np.int64)
+    fold[_grouped(y, seed, stratify)[0]] = np.arange(len(y)) % count
+    return [_parted(fold == index) for index in range(count)]
