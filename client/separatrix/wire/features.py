@@ -1,0 +1,140 @@
+"""Rows of features to and from `Features` messages. Values are not scanned for NaN or infinity."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from google.protobuf.struct_pb2 import ListValue
+from numpy.typing import NDArray
+
+from separatrix.table import Table
+from separatrix.v1.data_pb2 import Features, Matrix, SparseMatrix
+from separatrix.wire.errors import WireError
+from separatrix.wire.packed import FLOAT64, INT32, dtype_of, first_outside, pack, unpack
+from separatrix.wire.tables import decode_records, decode_table, plain_value, write_table
+
+_MOST_SPARSE_COLUMNS = 2**31 - 1
+
+
+class Csr(NamedTuple):
+    """Compressed sparse rows. Within a row, indices may be unordered or repeated."""
+
+    values: NDArray[Any]
+    indices: NDArray[Any]
+    row_starts: NDArray[Any]
+    shape: tuple[int, int]
+
+
+Rows: TypeAlias = NDArray[Any] | Csr | Table
+
+
+def check_shape(rows: int, columns: int) -> None:
+    if rows < 1 or columns < 1:
+        lacking = "rows" if rows < 1 else "columns"
+        raise WireError(f"the features have no {lacking}: their shape is {rows} x {columns}")
+
+
+def decode_matrix(matrix: Matrix) -> NDArray[Any]:
+    """A read-only (rows, columns) view of the message's bytes, in its element type."""
+    rows, columns, packed = matrix.rows, matrix.columns, matrix.values
+    dtype = dtype_of(matrix.type)
+    check_shape(rows, columns)
+    if len(packed) != rows * columns * dtype.itemsize:
+        raise WireError(
+            f"a {rows} x {columns} matrix of {dtype} needs {rows * columns * dtype.itemsize} "
+            f"bytes of values, not {len(packed)}"
+        )
+    return np.ndarray((rows, columns), dtype, packed)
+
+
+def _decode_sparse(sparse: SparseMatrix) -> Csr:
+    rows, columns = sparse.rows, sparse.columns
+    check_shape(rows, columns)
+    if columns > _MOST_SPARSE_COLUMNS:
+        raise WireError(
+            f"a sparse matrix has at most {_MOST_SPARSE_COLUMNS} columns, not {columns}"
+        )
+    starts = unpack(sparse.row_starts, INT32, "sparse.row_starts")
+    indices = unpack(sparse.indices, INT32, "sparse.indices")
+    values = unpack(sparse.values, dtype_of(sparse.type), "sparse.values")
+    if len(starts) != rows + 1:
+        raise WireError(f"{rows} sparse rows need {rows + 1} row_starts, not {len(starts)}")
+    if len(indices) != len(values):
+        raise WireError(f"the sparse matrix has {len(indices)} indices but {len(values)} values")
+    if starts[0] != 0 or starts[-1] != len(values):
+        raise WireError(
+            f"sparse.row_starts must run from 0 to the number of values, {len(values)}, "
+            f"not from {starts[0]} to {starts[-1]}"
+        )
+    if (backwards := starts[1:] < starts[:-1]).any():
+        raise WireError(f"row {backwards.argmax()} of the sparse matrix ends before it starts")
+    if (at := first_outside(indices, 0, columns)) is not None:
+        raise WireError(
+            f"row {np.searchsorted(starts, at, 'right') - 1} of the sparse matrix names column "
+            f"{indices[at]}, but the columns run from 0 to {columns - 1}"
+        )
+    return Csr(values, indices, starts, (rows, columns))
+
+
+def matrix_of_lists(rows: Sequence[Sequence[Any]]) -> NDArray[np.float64]:
+    """Lists of numbers of one length, with None for a gap. Strings are never read as numbers."""
+    width = len(rows[0])
+    check_shape(len(rows), width)
+    for row, cells in enumerate(rows):
+        if len(cells) != width:
+            raise WireError(f"row {row} has {len(cells)} values, but row 0 has {width}")
+        for column, cell in enumerate(cells):
+            if type(cell) is not float and cell is not None and not hasattr(cell, "__float__"):
+                raise WireError(
+                    f"row {row}, column {column} is a {type(cell).__name__}, not a number; "
+                    "send other values in named columns, as a table or as records"
+                )
+    return np.array(rows, FLOAT64)
+
+
+def _decode_rows(rows: Sequence[ListValue]) -> NDArray[np.float64]:
+    return matrix_of_lists([[plain_value(value) for value in row.values] for row in rows])
+
+
+_DECODERS: dict[str, Callable[[Any], Rows]] = {
+    "matrix": decode_matrix,
+    "sparse": _decode_sparse,
+    "table": decode_table,
+    "rows": _decode_rows,
+    "records": decode_records,
+}
+
+
+def decode_features(features: Features) -> Rows:
+    """At least one row and one column. Arrays may be read-only."""
+    forms = features.ListFields()
+    if len(forms) != 1:
+        given = " and ".join(field.name for field, _ in forms) or "no rows"
+        raise WireError(f"the features have {given}; set exactly one of {', '.join(_DECODERS)}")
+    field, value = forms[0]
+    return _DECODERS[field.name](value)
+
+
+def _write_matrix(matrix: Matrix, values: NDArray[Any]) -> None:
+    matrix.rows, matrix.columns = values.shape
+    matrix.type, matrix.values = pack(values)
+
+
+def encode_matrix(values: NDArray[Any]) -> Matrix:
+    matrix = Matrix()
+    _write_matrix(matrix, values)
+    return matrix
+
+
+def write_features(features: Features, rows: Rows) -> None:
+    """Fill a message in place, which spares the copy that nesting a finished one would cost."""
+    if isinstance(rows, np.ndarray):
+        _write_matrix(features.matrix, rows)
+    elif isinstance(rows, Table):
+        write_table(features.table, rows)
+    else:
+        sparse = features.sparse
+        sparse.rows, sparse.columns = rows.shape
+        sparse.type, sparse.values = pack(rows.values)
+        sparse.indices = rows.indices.astype(INT32, copy=False).tobytes()
+        sparse.row_starts = rows.row_starts.astype(INT32, copy=False).tobytes()

@@ -1,0 +1,117 @@
+"""Named columns to and from `Table` messages and JSON-like records."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from google.protobuf.struct_pb2 import Struct, Value
+
+from separatrix.table import Column, Table
+from separatrix.v1 import data_pb2
+from separatrix.wire.cells import (
+    cells_by_key,
+    column_of_cells,
+    expand,
+    string_column,
+    table_of_columns,
+)
+from separatrix.wire.errors import WireError
+from separatrix.wire.packed import FLOAT64, INT32, UINT8, renumber, unpack, unpack_codes
+
+_MISSING_BOOLEAN = 255
+_FIRST_ENTRY = np.frombuffer(bytes(INT32.itemsize), INT32)  # read-only, so safe to share
+
+
+def _decode_booleans(name: str, packed: bytes) -> Column:
+    flags = np.frombuffer(packed, UINT8)
+    if packed.translate(None, bytes([0, 1, _MISSING_BOOLEAN])):
+        row = np.argmax((flags > 1) & (flags != _MISSING_BOOLEAN))
+        raise WireError(f"row {row} of column {name!r} is {flags[row]}; a boolean is 0, 1 or 255")
+    return Column(name, "boolean", np.where(flags == _MISSING_BOOLEAN, np.nan, flags))
+
+
+def _decode_strings(name: str, strings: data_pb2.Strings) -> Column:
+    values, packed = strings.values[:], strings.codes
+    if not packed:
+        if len(values) == 1 and values[0]:
+            return Column(name, "string", _FIRST_ENTRY, (values[0],), strings.categorical)
+        return string_column(name, values, strings.categorical)
+    codes = unpack_codes(packed, -1, len(values), f"column {name!r}")
+    return expand(string_column(name, values, strings.categorical), codes)
+
+
+def _decode_column(column: data_pb2.Column) -> Column:
+    name = column.name
+    match column.WhichOneof("values"):
+        case "numbers":
+            return Column(name, "number", unpack(column.numbers, FLOAT64, f"column {name!r}"))
+        case "strings":
+            return _decode_strings(name, column.strings)
+        case "booleans":
+            return _decode_booleans(name, column.booleans)
+        case "dates":
+            return Column(name, "date", unpack(column.dates, FLOAT64, f"column {name!r}"))
+    raise WireError(f"column {name!r} has no values; set numbers, strings, booleans or dates")
+
+
+def decode_table(table: data_pb2.Table) -> Table:
+    return table_of_columns([_decode_column(column) for column in table.columns])
+
+
+def plain_value(value: Value) -> Any:
+    """A JSON value as None, a float, a str or a bool. Nested values give an empty list or dict."""
+    match value.WhichOneof("kind"):
+        case "number_value":
+            return value.number_value
+        case "string_value":
+            return value.string_value
+        case "bool_value":
+            return value.bool_value
+        case "list_value":
+            return []
+        case "struct_value":
+            return {}
+    return None
+
+
+def column_of_one(name: str, cell: Any) -> Column:
+    """`column_of_cells` for one row, with short cuts for what a served record mostly holds."""
+    if type(cell) is float:
+        return Column(name, "number", np.array((cell,)))
+    if type(cell) is str and cell:
+        return Column(name, "string", _FIRST_ENTRY, (cell,))
+    return column_of_cells(name, (cell,))
+
+
+def decode_records(records: Sequence[Struct]) -> Table:
+    """The columns come sorted by name, since a map's own order differs between processes."""
+    if len(records) == 1 and (fields := records[0].fields):
+        return Table(tuple([column_of_one(k, plain_value(fields[k])) for k in sorted(fields)]))
+    cells = cells_by_key([{k: plain_value(v) for k, v in r.fields.items()} for r in records])
+    return table_of_columns([column_of_cells(name, cells[name]) for name in sorted(cells)])
+
+
+def _write_strings(strings: data_pb2.Strings, column: Column) -> None:
+    strings.categorical = column.categorical
+    if len(column.values) == 1:
+        code = column.values[0]
+        strings.values.append(column.dictionary[code] if code >= 0 else "")
+        return
+    used, codes = renumber(column.values, len(column.dictionary))
+    strings.values.extend([column.dictionary[entry] for entry in used.tolist()])
+    strings.codes = codes.tobytes()
+
+
+def write_table(message: data_pb2.Table, table: Table) -> None:
+    """Fill a message in place. It carries only the dictionary entries that its rows use."""
+    for column in table.columns:
+        target, values = message.columns.add(name=column.name), column.values
+        if column.kind == "string":
+            _write_strings(target.strings, column)
+        elif column.kind == "boolean":
+            flags = np.where(np.isnan(values), _MISSING_BOOLEAN, values)
+            target.booleans = flags.astype(UINT8).tobytes()
+        elif column.kind == "date":
+            target.dates = values.astype(FLOAT64, copy=False).tobytes()
+        else:
+            target.numbers = values.astype(FLOAT64, copy=False).tobytes()
