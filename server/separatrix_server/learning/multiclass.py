@@ -1,0 +1,138 @@
+"""One-vs-rest and one-vs-one, for any binary learner."""
+
+import copy
+from collections.abc import Callable, Generator, Iterable, Sequence
+from functools import partial
+from itertools import combinations, islice
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from separatrix_server.learning.fitting import Parent, Problem, Report, Step, StopReason
+from separatrix_server.learning.model import Array, Model, read_only
+from separatrix_server.learning.threads import Crew
+
+# A model is as unfinished as its least finished plane.
+_WORST_FIRST: tuple[StopReason, ...] = ("not_separable", "iteration_limit", "no_progress")
+
+
+class Plane(NamedTuple):
+    """One binary problem."""
+
+    name: str  # its `Report.part`
+    positive: int
+    members: tuple[Array, Array] | None  # the rows of its two classes; None if it takes every row
+
+    def row_count(self, y: Array) -> int:
+        return len(y) if self.members is None else sum(map(len, self.members))
+
+    def rows(self, y: Array) -> Array:
+        """Its rows as int64 indices, in their given order."""
+        if self.members is None:
+            return np.arange(len(y))
+        return np.sort(np.concatenate(self.members), kind="stable")
+
+    def signs(self, y: Array) -> Array:
+        """+1.0 or -1.0 for each of these labels."""
+        return np.where(y == self.positive, 1.0, -1.0)
+
+
+def _sides(multiclass: str, classes: int) -> list[tuple[int | None, int]]:
+    """The negative class (None for the rest) and the positive class of each plane."""
+    if multiclass == "ovo" or classes == 2:
+        return list(combinations(range(classes), 2))
+    return [(None, own) for own in range(classes)]
+
+
+def class_rows(y: Array, classes: int) -> list[Array]:
+    """The rows of each class, in their given order."""
+    order = read_only(np.argsort(y, kind="stable"))
+    return np.split(order, np.cumsum(np.bincount(y, minlength=classes))[:-1])
+
+
+def planes_of(problem: Problem, multiclass: str) -> list[Plane]:
+    """The planes of "ovr" or "ovo", in the order in which models hold them."""
+    names = problem.class_names
+    rows = class_rows(problem.y, len(names)) if multiclass == "ovo" and len(names) > 2 else None
+    return [
+        Plane(f"{names[high]} vs rest", high, None)
+        if low is None
+        else Plane(f"{names[low]} vs {names[high]}", high, rows and (rows[low], rows[high]) or None)
+        for low, high in _sides(multiclass, len(names))
+    ]
+
+
+def inherited(values: Array, parent: Parent, multiclass: str, classes: int) -> Array:
+    """A parent's (planes, ...) coefficients, moved to the planes of a class list that has grown.
+
+    A plane of a new class starts at zero.
+    """
+    known = parent.positions.tolist()
+    source = {
+        (None if low is None else known[low], known[high]): values[index]
+        for index, (low, high) in enumerate(_sides(multiclass, len(known)))
+    }
+    if len(known) == 2:
+        source |= {(None, known[0]): -values[0], (None, known[1]): values[0]}
+    zero = np.zeros_like(values[0])
+    return np.stack([source.get(sides, zero) for sides in _sides(multiclass, classes)])
+
+
+def overall_reason(reasons: Iterable[StopReason | None]) -> StopReason:
+    """A model has converged only if every plane has."""
+    found = set(reasons)
+    return next((reason for reason in _WORST_FIRST if reason in found), "converged")
+
+
+class Part(Protocol):
+    """The picklable state of one plane, or of planes that share their passes over the rows."""
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        """None until it has finished."""
+
+
+S = TypeVar("S", bound=Part)
+
+
+def _advance_copy(advance: Callable[[S], Sequence[Report]], part: S) -> tuple[S, Sequence[Report]]:
+    """A crew may run a task twice, and a snapshot may read the part while it runs."""
+    part = copy.copy(part)
+    for name, value in vars(part).items():
+        if isinstance(value, np.ndarray) and value.flags.writeable:
+            setattr(part, name, value.copy())
+    return part, advance(part)
+
+
+def train_parts(
+    crew: Crew,
+    advance: Callable[[S], Sequence[Report]],
+    parts: list[S],
+    snapshot: Callable[[list[S]], Model],
+    most_open: int | None = None,
+) -> Generator[Step, None, None]:
+    """Give each unfinished part a round in turn, until all have finished. `parts` is kept current.
+
+    `advance` does a fraction of a second of work on a part, in place, and returns its events. It is
+    a crew's task, so the data goes in a `functools.partial` and not in the part. It gets a copy of
+    the part and of its writable arrays; any other attribute is shared, and so is either replaced
+    or only a cache. At most `most_open` parts are begun and unfinished at once. `snapshot` must
+    accept parts that have not begun.
+    """
+    model = partial(snapshot, parts)
+    if len(parts) == 1:
+        while parts[0].stop_reason is None:
+            yield Step(advance(parts[0]), model, checkpoint=True)
+        return
+    waiting = iter(range(len(parts)))
+    limit = most_open or len(parts)
+    running = list(islice(waiting, limit))
+    while running:
+        rounds = crew.map(partial(_advance_copy, advance), [parts[index] for index in running])
+        # Until every part has begun, a validation score says nothing of the finished model.
+        whole = running[-1] == len(parts) - 1 or len(running) < limit
+        for index, (part, reports) in zip(running, rounds, strict=True):
+            parts[index] = part
+            yield Step(reports, model, checkpoint=whole and index == running[-1])
+        running = [index for index in running if parts[index].stop_reason is None]
+        running += islice(waiting, limit - len(running))
