@@ -1,0 +1,1 @@
+"""Columns to matrices: types, gaps, scaling, categories and text."""

@@ -1,0 +1,237 @@
+"""How people spell names, numbers, dates and booleans. File readers and encoders share it."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from separatrix.table import ColumnKind
+
+# Missing in a column of numbers, dates or booleans. Among words, only an empty cell is.
+MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "?", "nan", "null"})
+
+_BOOLEANS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1"), 1.0),
+    **dict.fromkeys(("false", "f", "no", "n", "0"), 0.0),
+}
+# Full-width ASCII and the minus sign. NFKC would do this too, but it also turns 10² into 102.
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
+
+_PLAIN_CHARACTERS = re.compile(r"[0-9.eE+-]*")
+_NUMBER = (
+    r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+    r"(?:e[+-]?\d+)?"
+)
+_WITH_POINT = re.compile(_NUMBER.format(mark=".", group=","), re.ASCII)
+_WITH_COMMA = re.compile(_NUMBER.format(mark=",", group="."), re.ASCII)
+_FROM_POINT = str.maketrans("", "", ", '")
+_FROM_COMMA = str.maketrans(",", ".", ". '")
+_CODE = re.compile(r"0\d+|\d{16,}")
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.Z+-]*)?")
+_CLOCK = (
+    r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?P<second>:\d\d(?:[.,]\d+)?)?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|(?P<offset>[+-]\d\d(?::?\d\d)?))?)?"
+)
+_DATES = [
+    re.compile(day + _CLOCK, re.ASCII)
+    for day in (
+        r"(?P<year>\d{4})[-/.年](?P<month>\d\d?)[-/.月](?P<day>\d\d?)日?",
+        r"(?P<one>\d\d?)[-/.](?P<two>\d\d?)[-/.](?P<year>\d{4})",
+        r"(?P<one>\d\d?)/(?P<two>\d\d?)/(?P<year>\d\d)",
+        r"(?P<one>\d\d)\.(?P<two>\d\d)\.(?P<year>\d\d)",
+        r"(?P<day>\d\d?)[- ](?P<month>[a-z]{3,9})[- ](?P<year>\d\d|\d{4})",
+        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
+    )
+]
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {
+    name[:letters]: str(number)
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for letters in (3, 4, None)
+}
+
+_SAMPLE = 2_000  # the distinct cells from which a column's kind is guessed
+
+# A cell's value under each of two conventions: point and comma, or day first and month first.
+Readings: TypeAlias = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Spelling:
+    """A column's conventions. Where one is None, a cell that depends on it is refused."""
+
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+
+
+class Unreadable(ValueError):
+    """A cell that is not of its column's kind. The message does not say where it is."""
+
+    def __init__(self, text: str, problem: str, setting: str | None = None) -> None:
+        super().__init__(f"{text[:60]!r} {problem}")
+        self.setting = setting  # if the cell is ambiguous, the field of Spelling that settles it
+        self.index = 0  # its place among the cells given to `read_cells`
+
+
+def fold_letters(text: str) -> str:
+    """The same text whatever its case and the way its accents are encoded."""
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
+
+
+def normal_name(text: str) -> str:
+    """What two names or categories share if they differ only in case, spaces or encoding."""
+    return " ".join(fold_letters(text if text.isascii() else text.translate(_NARROW)).split())
+
+
+def is_code(text: str) -> bool:
+    """Whether these are digits that a number would not keep, such as 004."""
+    return _CODE.fullmatch(text) is not None
+
+
+def read_cell(text: str, kind: ColumnKind, spelling: Spelling) -> float:
+    """A number, a boolean as 0 or 1, or a date as seconds since 1970 UTC. NaN if it is missing."""
+    if kind == "date" and _ISO_DATE.fullmatch(text) and (seconds := _iso_seconds(text)) is not None:
+        return seconds
+    cell = normal_name(text)
+    if cell in MISSING_WORDS:
+        return math.nan
+    first, second = _READERS[kind](cell)
+    if first is None or second is None or first == second:
+        value = second if first is None else first
+    elif kind == "number":
+        if spelling.decimal is None and "," in cell:
+            raise Unreadable(text, f"is ambiguous: it may be {first:g} or {second:g}", "decimal")
+        value = second if spelling.decimal == "," else first
+    elif spelling.day_first is None:
+        raise Unreadable(text, "is ambiguous: the day or the month may be first", "day_first")
+    else:
+        value = first if spelling.day_first else second
+    if value is None or math.isinf(value):
+        raise Unreadable(text, f"is not a {kind}")
+    return value
+
+
+def read_cells(texts: Sequence[str], kind: ColumnKind, spelling: Spelling) -> NDArray[np.float64]:
+    """`read_cell` of each."""
+    if kind == "number" and spelling.decimal != "," and _are_plain(texts):
+        with suppress(ValueError):
+            values = np.fromiter(map(float, texts), np.float64, len(texts))
+            if np.isfinite(values).all():
+                return values
+    values = np.empty(len(texts))
+    for index, text in enumerate(texts):
+        try:
+            values[index] = read_cell(text, kind, spelling)
+        except Unreadable as error:
+            error.index = index
+            raise
+    return values
+
+
+def settle(texts: Sequence[str], kind: ColumnKind, given: Spelling) -> Spelling:
+    """Add to `given` the convention that a column's cells show, if they show just one."""
+    if kind == "number" and given.decimal is None and "," in "".join(texts):
+        point = _convention(texts, _number_readings)
+        return given if point is None else replace(given, decimal="." if point else ",")
+    if kind == "date" and given.day_first is None:
+        local = [text for text in texts if not _ISO_DATE.fullmatch(text)]
+        return replace(given, day_first=_convention(local, _date_readings))
+    return given
+
+
+def guess_kind(texts: Sequence[str], counts: NDArray[np.int64]) -> ColumnKind:
+    """The kind of a column with these distinct cells, each in that many rows.
+
+    A few stray words do not change it: reading the column then refuses them.
+    """
+    step = len(texts) // _SAMPLE + 1
+    cells: dict[str, int] = {}
+    for text, count in zip(texts[::step], counts[::step].tolist(), strict=True):
+        if count and (cell := normal_name(text)) not in MISSING_WORDS:
+            cells[cell] = cells.get(cell, 0) + count
+    if not cells:
+        return "string"
+    if cells.keys() <= {"true", "false"}:
+        return "boolean"
+    if any(map(is_code, cells)) and len(set(map(len, cells))) == 1:
+        return "string"  # postcodes, of which only a few may start with 0
+    if _nearly_all(cells, lambda cell: not is_code(cell) and _number_readings(cell) != _NEITHER):
+        return "number"
+    return "date" if _nearly_all(cells, lambda cell: _date_readings(cell) != _NEITHER) else "string"
+
+
+def _nearly_all(cells: dict[str, int], readable: Callable[[str], bool]) -> bool:
+    """Whether the others are slips (12kg) or placeholders (unknown), not categories (1, 2, 3+)."""
+    strays = [count for cell, count in cells.items() if not readable(cell)]
+    rows = sum(cells.values())
+    return sum(strays) <= max(rows >= 5, rows // 50) or len(strays) <= len(cells) // 20
+
+
+def _are_plain(texts: Sequence[str]) -> bool:
+    return _PLAIN_CHARACTERS.fullmatch("".join(texts)) is not None
+
+
+def _convention(texts: Sequence[str], readings: Callable[[str], Readings]) -> bool | None:
+    """True if some cells need the first convention and none the second; False for the reverse."""
+    pairs = map(readings, map(normal_name, texts))
+    needed = {second is None for first, second in pairs if (first is None) != (second is None)}
+    return needed.pop() if len(needed) == 1 else None
+
+
+def _boolean_readings(cell: str) -> Readings:
+    return _BOOLEANS.get(cell), None
+
+
+def _number_readings(cell: str) -> Readings:
+    return (
+        float(cell.translate(_FROM_POINT)) if _WITH_POINT.fullmatch(cell) else None,
+        float(cell.translate(_FROM_COMMA)) if _WITH_COMMA.fullmatch(cell) else None,
+    )
+
+
+def _date_readings(cell: str) -> Readings:
+    for pattern in _DATES:
+        if match := pattern.fullmatch(cell):
+            parts = match.groupdict("")
+            if "one" in parts:
+                one, two = parts["one"], parts["two"]
+                return _seconds(parts, two, one), _seconds(parts, one, two)
+            seconds = _seconds(parts, _MONTHS.get(parts["month"], parts["month"]), parts["day"])
+            return seconds, seconds
+    return _NEITHER
+
+
+def _seconds(parts: dict[str, str], month: str, day: str) -> float | None:
+    year, hour = parts["year"], int(parts["hour"] or 0)
+    if len(year) == 2:
+        year = ("20" if year < "69" else "19") + year  # as POSIX has it
+    if parts["half"] and hour <= 12:
+        hour = hour % 12 + 12 * (parts["half"] == "pm")
+    clock = f"{hour:02}:{parts['minute']:0>2}{parts['second']}{parts['offset']}"
+    return _iso_seconds(f"{year}-{month:0>2}-{day:0>2}T{clock}")
+
+
+def _iso_seconds(text: str) -> float | None:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return (moment - (_EPOCH_UTC if moment.tzinfo else _EPOCH)).total_seconds()
+
+
+_NEITHER: Readings = (None, None)
+_EPOCH = datetime(1970, 1, 1)
+_EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
+_READERS = {"number": _number_readings, "date": _date_readings, "boolean": _boolean_readings}
