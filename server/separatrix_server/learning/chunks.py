@@ -1,0 +1,89 @@
+"""Passes over the rows in chunks, on this machine's threads or on the crew.
+
+The cut depends on the data's shape alone, so sums come out the same wherever they are run.
+"""
+
+import math
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from separatrix_server.learning.fitting import Problem, Step
+from separatrix_server.learning.model import Array, Matrix, read_only
+from separatrix_server.learning.threads import Crew, blocks, in_threads
+
+T = TypeVar("T")
+# Part of a fit: it pauses with steps, and returns a value.
+Work: TypeAlias = Generator[Step, None, T]
+
+_MOST_NUMBERS = 1 << 23  # in a chunk: 64 MB
+_MOST_PRODUCTS = 2e9  # in a task: a fraction of a second
+_FEWEST_PRODUCTS = 2.5e5  # that repay waking a thread
+
+
+class Rows(NamedTuple):
+    x: Matrix
+    y: Array
+    weight: Array
+
+    def cut(self, part: slice) -> "Rows":
+        """Consecutive rows, with no copy of their values."""
+        x = self.x
+        if isinstance(x, np.ndarray):
+            return Rows(x[part], self.y[part], self.weight[part])
+        starts = x.indptr[part.start : part.stop + 1]
+        stored = slice(starts[0], starts[-1])
+        view = csr_view(x.data[stored], x.indices[stored], starts - starts[0], x.shape[1])
+        return Rows(view, self.y[part], self.weight[part])
+
+
+def csr_view(values: Array, columns: Array, starts: Array, features: int) -> csr_array:
+    """CSR over these very buffers. scipy's constructor copies a small view of a large array."""
+    x = csr_array((len(starts) - 1, features))
+    x.data, x.indices, x.indptr = read_only(values), read_only(columns), read_only(starts)
+    return x
+
+
+def dense(x: Matrix) -> Array:
+    """For a bounded block of rows."""
+    return x if isinstance(x, np.ndarray) else read_only(x.toarray())
+
+
+@dataclass(frozen=True)
+class Chunks:
+    parts: list[Rows]
+    crew: Crew | None  # None where a whole pass is too brief to send away or to interrupt
+
+    @classmethod
+    def of(cls, problem: Problem, products: float = 1, result: int = 0) -> "Chunks":
+        """For a pass with `products` operations a stored value, and `result` numbers a chunk."""
+        rows = Rows(problem.x, problem.y, problem.weight)
+        work = problem.x.size * products
+        numbers = max(problem.x.size, len(rows.y) * problem.classes)
+        needed = math.ceil(max(numbers / _MOST_NUMBERS, work / _MOST_PRODUCTS))
+        count = 1
+        if work >= max(_FEWEST_PRODUCTS, 4 * result):
+            wanted = 2 << int(math.log(work / _FEWEST_PRODUCTS, 16))
+            count = min(wanted, 2 * max(1, numbers // (8 * result + 1)))
+        if needed > count:
+            count = needed + needed % 2
+        parts = blocks(len(rows.y), math.ceil(len(rows.y) / count))
+        return cls(
+            [rows] if count == 1 else [rows.cut(part) for part in parts],
+            problem.crew if needed > 1 else None,
+        )
+
+    def fold(self, task: Callable[[Rows], T], merge: Callable[[T, T], T]) -> Work[T]:
+        """Merge the task's results in row order. `merge` may write into its first argument."""
+        results: Iterator[T] = (
+            self.crew.map(task, self.parts) if self.crew else iter(in_threads(task, self.parts))
+        )
+        total = next(results)
+        for result in results:
+            total = merge(total, result)
+            if self.crew:
+                yield Step()
+        return total
