@@ -1,0 +1,141 @@
+"""The features of each column, laid side by side in one dense or sparse matrix."""
+
+import copy
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from separatrix_server.errors import InvalidInput
+from separatrix_server.learning.compiled import kernel
+from separatrix_server.learning.model import Array, as_matrix, read_only
+from separatrix_server.learning.threads import blocks, in_threads
+
+_BLOCK = 4096  # rows: each column visits them in turn, while they are in the cache
+
+
+class Lookup(NamedTuple):
+    """Sparse features of a column's distinct values, in CSR form, and the value of each row."""
+
+    codes: Array  # (rows,) int32
+    starts: Array  # (values + 1,) int64
+    features: Array  # int32, ascending within a value
+    amounts: Array  # float64
+
+
+# A plain array is one feature, as (rows,) float64.
+Piece: TypeAlias = Array | Lookup
+
+
+class Record:
+    """One row's features, in ascending order. Lists are several times faster than arrays here."""
+
+    __slots__ = ("amounts", "features", "filled", "unseen")
+
+    def __init__(self) -> None:
+        self.features: list[int] = []
+        self.amounts: list[float] = []
+        self.filled = self.unseen = 0
+
+    def dense(self, width: int) -> Array:
+        x = np.zeros((1, width))
+        x.put(self.features, self.amounts)
+        x.setflags(write=False)
+        return x
+
+    def sparse(self, width: int) -> csr_array:
+        x = copy.copy(_empty_row(width))  # the constructor's checks take longer than the encoding
+        x.data = np.array(self.amounts, np.float64)
+        x.indices = np.array(self.features, np.int32)
+        x.indptr = np.array((0, len(self.features)), np.int32)
+        for array in x.data, x.indices, x.indptr:
+            array.setflags(write=False)
+        return x
+
+
+@lru_cache(256)
+def _empty_row(width: int) -> csr_array:
+    return as_matrix(csr_array((1, width)))
+
+
+def dense_matrix(pieces: Sequence[Piece], offsets: Sequence[int], shape: tuple[int, int]) -> Array:
+    x = np.zeros(shape)
+
+    def write(rows: slice) -> None:
+        block = x[rows]
+        for piece, offset in zip(pieces, offsets, strict=True):
+            if isinstance(piece, Lookup):
+                _spread(block, offset, piece.codes[rows], *piece[1:])
+            else:
+                block[:, offset] = piece[rows] + 0.0  # no -0.0, as in the other forms
+
+    in_threads(write, blocks(shape[0], _BLOCK))
+    return read_only(x)
+
+
+def sparse_matrix(
+    pieces: Sequence[Piece], offsets: Sequence[int], shape: tuple[int, int]
+) -> csr_array:
+    sizes = np.zeros(shape[0] + 1, np.int32)
+    for piece in pieces:
+        if isinstance(piece, Lookup):
+            sizes[1:] += np.diff(piece.starts).astype(np.int32)[piece.codes]
+        else:
+            sizes[1:] += piece != 0
+    if (total := sizes.sum(dtype=np.int64)) >= 2**31:
+        raise InvalidInput(f"the table encodes to {total:,} values; the most is {2**31 - 1:,}")
+    starts = np.cumsum(sizes, dtype=np.int32, out=sizes)
+    features, amounts = np.empty(total, np.int32), np.empty(total)
+
+    def write(rows: slice) -> None:
+        ends = starts[rows].copy()
+        for piece, offset in zip(pieces, offsets, strict=True):
+            if isinstance(piece, Lookup):
+                _append_lookup(ends, features, amounts, offset, piece.codes[rows], *piece[1:])
+            else:
+                _append_numbers(ends, features, amounts, offset, piece[rows])
+
+    in_threads(write, blocks(shape[0], _BLOCK))
+    x = csr_array((amounts, features, starts), shape)
+    x.has_canonical_format = True
+    return as_matrix(x)
+
+
+@kernel
+def _spread(
+    x: Array, offset: int, codes: Array, starts: Array, features: Array, amounts: Array
+) -> None:
+    for row in range(len(codes)):
+        for entry in range(starts[codes[row]], starts[codes[row] + 1]):
+            x[row, offset + features[entry]] = amounts[entry]
+
+
+@kernel
+def _append_numbers(
+    ends: Array, out_features: Array, out_amounts: Array, feature: int, values: Array
+) -> None:
+    for row in range(len(values)):
+        if values[row] != 0:
+            out_features[ends[row]] = feature
+            out_amounts[ends[row]] = values[row]
+            ends[row] += 1
+
+
+@kernel
+def _append_lookup(
+    ends: Array,
+    out_features: Array,
+    out_amounts: Array,
+    offset: int,
+    codes: Array,
+    starts: Array,
+    features: Array,
+    amounts: Array,
+) -> None:
+    for row in range(len(codes)):
+        for entry in range(starts[codes[row]], starts[codes[row] + 1]):
+            out_features[ends[row]] = offset + features[entry]
+            out_amounts[ends[row]] = amounts[entry]
+            ends[row] += 1

@@ -1,0 +1,118 @@
+"""A column as it arrived, read as the type that the model holds it to be."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from separatrix.table import Column, ColumnKind
+from separatrix_server.errors import InvalidInput
+from separatrix_server.features.encoding import place
+from separatrix_server.features.spelling import Spelling, Unreadable, read_cells
+from separatrix_server.learning.model import Array, read_only
+
+_WAYS_OUT = {
+    None: "",
+    "decimal": "; send it as a number",
+    "day_first": "; send it as a date, or write it as YYYY-MM-DD",
+}
+
+
+class Words(NamedTuple):
+    """The distinct texts that the rows hold. A gap is the empty text."""
+
+    texts: list[str]
+    codes: Array  # (rows,) int32 indices into `texts`
+    counts: Array  # (texts,) rows
+
+    def weights(self, weight: Array | None) -> Array:
+        """The summed weight of each text."""
+        if weight is None:
+            return self.counts.astype(np.float64)
+        return np.bincount(self.codes, weight, len(self.texts))
+
+
+class Cells:
+    """Reads a column once, however often it is asked."""
+
+    def __init__(self, column: Column) -> None:
+        self.column = column
+        self._numbers: dict[tuple[ColumnKind, Spelling], Array] = {}
+
+    @cached_property
+    def words(self) -> Words:
+        column = self.column
+        if column.kind == "string":
+            # A slice of a table keeps the whole dictionary, and nothing may be learned from that.
+            codes = np.add(column.values, 1, dtype=np.intp)
+            counts = np.bincount(codes, minlength=len(column.dictionary) + 1)
+            used = np.flatnonzero(counts)
+            entries = ("", *column.dictionary)
+            texts = [entries[entry] for entry in used.tolist()]
+        else:
+            values, codes, counts = np.unique(column.values, False, True, True)
+            used = np.arange(len(values))
+            texts = [spelled(value, column.kind) for value in values.tolist()]
+        places = np.zeros(len(counts), np.int32)
+        if len(set(texts)) == len(texts):
+            places[used] = np.arange(len(texts))
+        else:
+            seen: dict[str, int] = {}
+            places[used] = [seen.setdefault(text, len(seen)) for text in texts]
+            texts = list(seen)
+        counts = np.bincount(places[used], counts[used], len(texts)).astype(np.int64)
+        return Words(texts, read_only(places[codes]), counts)
+
+    def numbers(self, kind: ColumnKind, spelling: Spelling) -> Array:
+        """(rows, 1) float64, with NaN for a gap."""
+        if (kind, spelling) not in self._numbers:
+            strings = self.column.kind == "string"
+            values = self._read(kind, spelling) if strings else self._convert(kind)
+            self._numbers[kind, spelling] = read_only(np.ascontiguousarray(values)[:, None])
+        return self._numbers[kind, spelling]
+
+    def _read(self, kind: ColumnKind, spelling: Spelling) -> Array:
+        texts, codes, _ = self.words
+        try:
+            return read_cells(texts, kind, spelling)[codes]
+        except Unreadable as error:
+            raise self._refusal(
+                codes == error.index, f"{error}{_WAYS_OUT[error.setting]}"
+            ) from None
+
+    def _convert(self, kind: ColumnKind) -> Array:
+        values, given = self.column.values, self.column.kind
+        if given == kind or (given, kind) == ("boolean", "number"):
+            return values
+        wrong = ~np.isnan(values)
+        if (given, kind) == ("number", "boolean"):
+            wrong &= (values != 0) & (values != 1)
+        if wrong.any():
+            value = spelled(values[wrong].item(0), given)
+            raise self._refusal(wrong, f"the {given} {value} is not a {kind}")
+        return values
+
+    def _refusal(self, rows: Array, problem: str) -> InvalidInput:
+        return InvalidInput(f"{place(int(rows.argmax()), self.column.name)}: {problem}")
+
+
+def only_text(column: Column) -> str:
+    """The text in a column of one row."""
+    value = column.values.item(0)
+    if column.kind != "string":
+        return spelled(value, column.kind)
+    return column.dictionary[value] if value >= 0 else ""
+
+
+def spelled(value: float, kind: ColumnKind) -> str:
+    """A typed value as a person would write it, so that 4.0 meets the category "4"."""
+    if math.isnan(value):
+        return ""
+    if kind == "boolean":
+        return "true" if value else "false"
+    if abs(value) > 2**53 or not value.is_integer():
+        return repr(value)
+    if kind == "date":
+        return str(np.datetime_as_string(np.datetime64(int(value), "s"), unit="auto"))
+    return str(int(value))

@@ -1,0 +1,1 @@
+"""How one named column becomes features: a module for each type."""

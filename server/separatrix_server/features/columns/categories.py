@@ -1,0 +1,83 @@
+"""Categories: a feature of 0 or 1 for each value that training saw, the gap among them."""
+
+import re
+from typing import Self
+
+import numpy as np
+
+from separatrix.table import Column
+from separatrix_server.features.assembly import Lookup, Record
+from separatrix_server.features.cells import Cells, only_text
+from separatrix_server.features.columns.codec import Codec, EncodedColumn
+from separatrix_server.features.encoding import EncodingOptions, State
+from separatrix_server.features.spelling import normal_name
+from separatrix_server.features.stored import Stored, packed
+from separatrix_server.learning.model import Array
+
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+_PADDED = re.compile(r"(-?\d+\.\d*[1-9])0+")
+_UNSEEN = -1
+
+
+def _without_zeros(pattern: re.Pattern[str], key: str) -> str:
+    match = key.endswith("0") and pattern.fullmatch(key)
+    return match[1] if match else key
+
+
+def _key(text: str) -> str:
+    """The same for "Oslo " and "oslo", and for "4" and "4.0", but not for "004"."""
+    return _without_zeros(_WHOLE, normal_name(text))
+
+
+class CategoryCodec(Codec):
+    def __init__(self, values: list[str]) -> None:
+        self.values, self.width = values, len(values)
+        keys = {_key(value): feature for feature, value in enumerate(values)}
+        # The number 1.5 finds "1.50", yet "3.1" and "3.10" stay apart where both were seen.
+        self._features = {_without_zeros(_PADDED, key): feature for key, feature in keys.items()}
+        self._features |= keys
+        self._features.update(zip(values, range(len(values)), strict=True))
+
+    @classmethod
+    def fit(cls, cells: Cells, weight: Array | None, options: EncodingOptions) -> Self:
+        spellings: dict[str, str] = {}
+        for text, total in zip(
+            cells.words.texts, cells.words.weights(weight).tolist(), strict=True
+        ):
+            if total > 0:
+                key, shown = _key(text), text.strip()
+                spellings[key] = min(shown, spellings.get(key, shown))
+        return cls([spellings[key] for key in sorted(spellings)])
+
+    @classmethod
+    def restore(cls, stored: Stored) -> Self:
+        return cls(stored.words("values"))
+
+    def state(self) -> State:
+        return {}, {"values": packed(self.values)}
+
+    def feature_names(self, column: str) -> list[str]:
+        return [f"{column}={value}" if value else f"{column} is missing" for value in self.values]
+
+    def _feature(self, text: str) -> int:
+        features = self._features
+        if text in features:
+            return features[text]
+        key = _key(text)
+        return features.get(key if key in features else _without_zeros(_PADDED, key), _UNSEEN)
+
+    def encode(self, cells: Cells) -> EncodedColumn:
+        texts, codes, counts = cells.words
+        features = np.fromiter(map(self._feature, texts), np.int32, len(texts))
+        seen = features != _UNSEEN
+        starts = np.append(0, np.cumsum(seen))
+        lookup = Lookup(codes, starts, features[seen], np.ones(starts[-1]))
+        return EncodedColumn(lookup, unseen=int(counts[~seen].sum()))
+
+    def encode_one(self, column: Column, offset: int, record: Record) -> None:
+        feature = self._feature(only_text(column))
+        if feature == _UNSEEN:
+            record.unseen += 1
+        else:
+            record.features.append(offset + feature)
+            record.amounts.append(1.0)

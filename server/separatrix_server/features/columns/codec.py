@@ -1,0 +1,42 @@
+"""What every type of column provides."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Self
+
+from separatrix.table import Column
+from separatrix_server.features.assembly import Piece, Record
+from separatrix_server.features.cells import Cells
+from separatrix_server.features.encoding import EncodingOptions, State
+from separatrix_server.features.stored import Stored
+from separatrix_server.learning.model import Array
+
+
+class EncodedColumn(NamedTuple):
+    piece: Piece
+    filled: int = 0
+    unseen: int = 0
+
+
+class Codec(ABC):
+    width: int  # the features that the column becomes
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, cells: Cells, weight: Array | None, options: EncodingOptions) -> Self: ...
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, stored: Stored) -> Self: ...
+
+    @abstractmethod
+    def state(self) -> State: ...
+
+    @abstractmethod
+    def feature_names(self, column: str) -> list[str]: ...
+
+    @abstractmethod
+    def encode(self, cells: Cells) -> EncodedColumn: ...
+
+    @abstractmethod
+    def encode_one(self, column: Column, offset: int, record: Record) -> None:
+        """Add a column of one row to the record, with the same bits that `encode` gives."""

@@ -1,0 +1,92 @@
+"""Numbers, booleans and dates: one feature each, with the training median in the gaps."""
+
+import math
+from typing import ClassVar, Self
+
+import numpy as np
+
+from separatrix.table import Column, ColumnKind
+from separatrix_server.features.assembly import Record
+from separatrix_server.features.cells import Cells, only_text
+from separatrix_server.features.columns.codec import Codec, EncodedColumn
+from separatrix_server.features.encoding import EncodingOptions, State
+from separatrix_server.features.rescaling import Rescaler
+from separatrix_server.features.spelling import Spelling, Unreadable, read_cell, settle
+from separatrix_server.features.stored import Stored
+from separatrix_server.learning.model import Array
+
+_STEPS = ("fill", "shift", "factor")
+
+
+class NumberCodec(Codec):
+    kind: ClassVar[ColumnKind] = "number"
+    default_scale: ClassVar[str] = "none"
+    width = 1
+
+    def __init__(self, name: str, spelling: Spelling, steps: tuple[float, ...]) -> None:
+        self.spelling, self.steps = spelling, steps
+        fill, shift, factor = np.array(steps)[:, None]
+        self._rescaler = Rescaler(fill, shift, factor, [name])
+
+    @classmethod
+    def fit(cls, cells: Cells, weight: Array | None, options: EncodingOptions) -> Self:
+        name, spelling = cells.column.name, Spelling()
+        if cells.column.kind == "string":
+            spelling = settle(cells.words.texts, cls.kind, spelling)
+        scale = cls.default_scale if options.scale == "none" else options.scale
+        learned = Rescaler.fit(cells.numbers(cls.kind, spelling), weight, scale, True, [name])
+        steps = learned.fill.item(), learned.shift.item(), learned.factor.item()
+        return cls(name, spelling, steps)
+
+    @classmethod
+    def restore(cls, stored: Stored) -> Self:
+        spelling = Spelling(
+            stored.choice("decimal", (None, ".", ",")),
+            stored.choice("day_first", (None, False, True)),
+        )
+        steps = tuple(stored.value(step, float) for step in _STEPS)
+        stored.require(all(map(math.isfinite, steps)), "scale")
+        return cls(stored.value("name", str), spelling, steps)
+
+    def state(self) -> State:
+        spelling = {"decimal": self.spelling.decimal, "day_first": self.spelling.day_first}
+        return spelling | dict(zip(_STEPS, self.steps, strict=True)), {}
+
+    def feature_names(self, column: str) -> list[str]:
+        return [column]
+
+    def encode(self, cells: Cells) -> EncodedColumn:
+        x, filled, _ = self._rescaler.apply(cells.numbers(self.kind, self.spelling))
+        return EncodedColumn(x.ravel(), filled)
+
+    def encode_one(self, column: Column, offset: int, record: Record) -> None:
+        fill, shift, factor = self.steps
+        value = column.values.item(0) if column.kind == self.kind else self._read_one(column)
+        if math.isnan(value):
+            value = fill
+            record.filled += 1
+        amount = (value - shift) * factor
+        if not math.isfinite(amount):
+            self.encode(Cells(column))  # refuses it, and says why
+        if amount:
+            record.features.append(offset)
+            record.amounts.append(amount)
+
+    def _read_one(self, column: Column) -> float:
+        if column.kind == "string" or math.isnan(column.values.item(0)):
+            try:
+                return read_cell(only_text(column), self.kind, self.spelling)
+            except Unreadable:
+                pass  # the general way refuses it too, and says where it is
+        return Cells(column).numbers(self.kind, self.spelling).item()
+
+
+class BooleanCodec(NumberCodec):
+    kind = "boolean"
+
+
+class DateCodec(NumberCodec):
+    """Always scaled: seconds since 1970 would drown every other feature."""
+
+    kind = "date"
+    default_scale = "standard"

@@ -1,0 +1,109 @@
+"""What every encoder is: learned once from training rows, stored, and applied to any rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from scipy.sparse import csr_array
+
+from separatrix.table import Table
+from separatrix_server.errors import InvalidInput
+from separatrix_server.learning.model import Array, Matrix
+
+# Here, and only here, a Matrix may hold NaN or infinity.
+Rows: TypeAlias = Matrix | Table
+State: TypeAlias = tuple[dict[str, Any], dict[str, Array]]
+
+COLUMN_TYPES = ("number", "boolean", "category", "date", "text", "ignore")
+MAX_NGRAMS = 5
+MAX_DENSE_CELLS = 1 << 28  # 2 GiB: the most that sparse rows may be spread out to
+
+
+@dataclass(frozen=True, slots=True)
+class EncodingOptions:
+    scale: str = "none"
+    columns: Mapping[str, str] = field(default_factory=dict)  # types; the others are inferred
+    text_weighting: str = "tfidf"
+    ngrams: int = 2
+    max_terms: int = 100_000
+    allow_sparse: bool = True  # whether a table may become a sparse matrix
+
+    def __post_init__(self) -> None:
+        _one_of("scale", self.scale, ("none", "standard", "minmax"))
+        _one_of("text.weighting", self.text_weighting, ("tfidf", "counts"))
+        for name, word in self.columns.items():
+            _one_of(f"the type of column {name!r}", word, COLUMN_TYPES)
+        if not 1 <= self.ngrams <= MAX_NGRAMS:
+            raise InvalidInput(f"text.ngrams must be from 1 to {MAX_NGRAMS}, not {self.ngrams}")
+        if self.max_terms < 1:
+            raise InvalidInput(f"text.max_terms must be at least 1, not {self.max_terms}")
+
+
+def _one_of(subject: str, word: str, words: tuple[str, ...]) -> None:
+    if word not in words:
+        raise InvalidInput(f"{subject} must be one of {', '.join(words)}, not {word!r}")
+
+
+class Encoded(NamedTuple):
+    x: Matrix
+    filled: int  # missing numbers, dates and booleans
+    unseen: int  # category values that training never saw
+
+    def notes(self) -> list[str]:
+        """What to tell of training rows."""
+        note = f"Missing values filled with their column's median: {self.filled:,}."
+        return [note] if self.filled else []
+
+
+class ColumnInfo(NamedTuple):
+    name: str
+    type: str  # one of COLUMN_TYPES
+    features: int
+
+
+class Encoder(ABC):
+    inputs: int  # the width of a row as callers send it
+    features: int  # the width of a row once it is encoded
+    scaled: bool
+    columns: tuple[ColumnInfo, ...] = ()  # in training order, which is also the features' order
+
+    @abstractmethod
+    def encode(self, rows: Rows) -> Encoded:
+        """Finite features. A row's do not depend on its batch. Called from many threads."""
+
+    @abstractmethod
+    def feature_names(self) -> list[str]:
+        """One for each feature, or none if the columns have no names."""
+
+    @abstractmethod
+    def state(self) -> State:
+        """Settings that JSON can hold, and arrays: all that `restore_encoder` needs."""
+
+    def check_width(self, rows: Rows) -> None:
+        if rows.shape[1] != self.inputs:
+            raise InvalidInput(
+                f"the rows have {rows.shape[1]} columns, but the model takes {self.inputs}"
+            )
+
+
+def place(row: int, column: int | str) -> str:
+    """Where a cell is, for a message."""
+    return f"row {row}, column {column!r} (counting from 0)"
+
+
+def listed(names: list[str]) -> str:
+    """A few names, for a message."""
+    shown = ", ".join(repr(name[:60]) for name in names[:8])
+    return shown if len(names) <= 8 else f"{shown} and {len(names) - 8} more"
+
+
+def densified(x: csr_array) -> Array:
+    """Sparse rows for an encoder that turns zeros into other values."""
+    rows, columns = x.shape
+    if rows * columns > MAX_DENSE_CELLS:
+        raise InvalidInput(
+            f"this model makes sparse rows dense, and {rows:,} rows of {columns:,} columns are "
+            f"too many for that: send at most {MAX_DENSE_CELLS // columns:,} at a time"
+        )
+    return x.toarray()

@@ -1,0 +1,54 @@
+"""The type of a column whose type the caller did not give. It is settled once, at training."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from separatrix_server.features.cells import Cells
+from separatrix_server.features.spelling import guess_kind
+from separatrix_server.features.terms import UNSPACED
+
+_SAMPLE = 1_000  # distinct texts
+_FEWEST_IDENTIFIERS = 8  # in fewer rows, categories too may happen never to repeat
+_UNSPACED = re.compile("[" + "".join(f"{chr(first)}-{chr(last)}" for first, last in UNSPACED) + "]")
+_DIGIT = re.compile(r"\d")
+
+
+class Verdict(NamedTuple):
+    type: str
+    reason: str = ""  # why it is left out
+
+
+_EMPTY = Verdict("ignore", "it is empty")
+
+
+def infer_type(cells: Cells) -> Verdict:
+    column = cells.column
+    if column.kind != "string":
+        empty = np.isnan(column.values[0]) and np.isnan(column.values).all()
+        return _EMPTY if empty else Verdict(column.kind)
+    if column.categorical:
+        return Verdict("category")
+    texts, _, counts = cells.words
+    if (kind := guess_kind(texts, counts)) != "string":
+        return Verdict(kind)
+    present = np.fromiter(map(bool, map(str.strip, texts)), np.bool_, len(texts))
+    distinct, rows = int(present.sum()), int(counts[present].sum())
+    if not rows:
+        return _EMPTY
+    sample = np.flatnonzero(present)[:: distinct // _SAMPLE + 1]
+    words = np.mean([_word_count(texts[index]) for index in sample])
+    # Sentences are text even where they repeat; phrases only where there are many different ones.
+    if words >= 4 or (words >= 2.5 and distinct > min(rows / 2, 300)):
+        return Verdict("text")
+    if distinct == rows >= _FEWEST_IDENTIFIERS:
+        return Verdict("ignore", "its values never repeat, like a row identifier")
+    return Verdict("category")
+
+
+def _word_count(text: str) -> float:
+    """Roughly. "Order 17" is one word, and a word of Chinese has a character and a half."""
+    rest, unspaced = _UNSPACED.subn(" ", text[:200])
+    words = [word for word in rest.split() if any(map(str.isalpha, word))]
+    return unspaced / 1.5 + sum(not _DIGIT.search(word) for word in words)

@@ -1,0 +1,69 @@
+"""The encoder of a model whose columns have no names."""
+
+from typing import Self
+
+import numpy as np
+
+from separatrix.table import Table
+from separatrix_server.errors import InvalidInput
+from separatrix_server.features.cells import Cells
+from separatrix_server.features.encoding import Encoded, Encoder, EncodingOptions, Rows, State
+from separatrix_server.features.rescaling import Rescaler, is_finite, refuse_unless_finite
+from separatrix_server.features.spelling import Spelling
+from separatrix_server.features.stored import Stored
+from separatrix_server.learning.model import Array, Matrix, read_only
+
+
+class MatrixEncoder(Encoder):
+    """Without a rescaler it only checks the rows, and passes them on as they are."""
+
+    def __init__(self, width: int, rescaler: Rescaler | None, scaled: bool) -> None:
+        self.inputs = self.features = width
+        self.scaled = scaled
+        self._rescaler = rescaler
+
+    @classmethod
+    def fit(
+        cls, x: Matrix, weight: Array | None, options: EncodingOptions
+    ) -> tuple[Self, Matrix, list[str]]:
+        if options.columns:
+            raise InvalidInput("`columns` gives types to named columns, but the rows have no names")
+        has_gaps, scaled = not is_finite(x), options.scale != "none"
+        if not (has_gaps or scaled):
+            return cls(x.shape[1], None, scaled), x, []
+        encoder = cls(x.shape[1], Rescaler.fit(x, weight, options.scale, has_gaps), scaled)
+        encoded = encoder.encode(x)
+        return encoder, encoded.x, encoded.notes()
+
+    @classmethod
+    def restore(cls, stored: Stored) -> Self:
+        width = stored.value("inputs", int)
+        stored.require(0 < width < 2**31, "inputs")
+        fills, scaled = stored.value("fills", bool), stored.value("scaled", bool)
+        if not (fills or scaled):
+            return cls(width, None, scaled)
+        shift, factor = (stored.array(name, np.float64, width) for name in ("shift", "factor"))
+        fill = stored.array("fill", np.float64, width) if fills else np.full(width, np.nan)
+        return cls(width, Rescaler(fill, shift, factor, (), stored.value("single", bool)), scaled)
+
+    def state(self) -> State:
+        settings = {"form": "matrix", "inputs": self.inputs, "scaled": self.scaled, "fills": False}
+        if (rescaler := self._rescaler) is None:
+            return settings, {}
+        arrays = {"shift": rescaler.shift, "factor": rescaler.factor}
+        if np.isfinite(rescaler.fill).all():
+            arrays["fill"] = rescaler.fill
+        return settings | {"fills": "fill" in arrays, "single": rescaler.single}, arrays
+
+    def feature_names(self) -> list[str]:
+        return []
+
+    def encode(self, rows: Rows) -> Encoded:
+        self.check_width(rows)
+        if isinstance(rows, Table):
+            columns = [Cells(column).numbers("number", Spelling()) for column in rows.columns]
+            rows = read_only(np.hstack(columns))
+        if self._rescaler is not None:
+            return self._rescaler.apply(rows)
+        refuse_unless_finite(rows)
+        return Encoded(rows, 0, 0)

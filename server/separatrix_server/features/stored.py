@@ -1,0 +1,67 @@
+"""An encoder's stored settings and arrays. An imported file may hold anything."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from separatrix_server.errors import InvalidInput
+from separatrix_server.learning.model import Array, read_only
+
+T = TypeVar("T")
+
+
+def packed(words: list[str]) -> Array:
+    """Words as an array: there can be too many for the settings."""
+    return np.frombuffer(json.dumps(words, ensure_ascii=False).encode(), np.uint8)
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """Hands out only what has the type and shape asked for."""
+
+    settings: object
+    arrays: Mapping[str, Array]
+    prefix: str = ""  # of the names of this part's arrays
+
+    def require(self, condition: object, name: str) -> None:
+        if not condition:
+            raise InvalidInput(f"the model's encoder has a bad or missing {self.prefix + name!r}")
+
+    def _setting(self, name: str) -> Any:
+        return self.settings.get(name) if isinstance(self.settings, dict) else None
+
+    def value(self, name: str, kind: type[T]) -> T:
+        value = self._setting(name)
+        self.require(type(value) is kind, name)
+        return value
+
+    def choice(self, name: str, choices: tuple[object, ...]) -> Any:
+        value = self._setting(name)
+        self.require(any(type(value) is type(one) and value == one for one in choices), name)
+        return value
+
+    def array(self, name: str, dtype: type, length: int | None = None) -> Array:
+        """A finite vector."""
+        array: Any = self.arrays.get(self.prefix + name)
+        self.require(
+            isinstance(array, np.ndarray)
+            and array.dtype == dtype
+            and array.ndim == 1
+            and length in (None, len(array))
+            and np.isfinite(array).all(),
+            name,
+        )
+        return read_only(np.ascontiguousarray(array))
+
+    def words(self, name: str) -> list[str]:
+        """What `packed` was given."""
+        try:
+            words = json.loads(self.array(name, np.uint8).tobytes().decode())
+            "".join(words).encode()  # JSON can also spell numbers, and half a surrogate pair
+        except (ValueError, TypeError, RecursionError):
+            words = None
+        self.require(isinstance(words, list), name)
+        return words

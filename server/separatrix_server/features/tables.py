@@ -1,0 +1,225 @@
+"""The encoder of a model that was trained on named columns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache, partial
+from itertools import accumulate
+from typing import NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from separatrix.table import Column, Table
+from separatrix_server.errors import InvalidInput
+from separatrix_server.features.assembly import Record, dense_matrix, sparse_matrix
+from separatrix_server.features.cells import Cells
+from separatrix_server.features.columns.categories import CategoryCodec
+from separatrix_server.features.columns.codec import Codec
+from separatrix_server.features.columns.numbers import BooleanCodec, DateCodec, NumberCodec
+from separatrix_server.features.columns.text import TextCodec
+from separatrix_server.features.encoding import (
+    COLUMN_TYPES,
+    MAX_DENSE_CELLS,
+    ColumnInfo,
+    Encoded,
+    Encoder,
+    EncodingOptions,
+    Rows,
+    State,
+    densified,
+    listed,
+)
+from separatrix_server.features.inference import Verdict, infer_type
+from separatrix_server.features.rescaling import Rescaler
+from separatrix_server.features.spelling import normal_name
+from separatrix_server.features.stored import Stored
+from separatrix_server.learning.model import Array, Matrix
+from separatrix_server.learning.threads import in_threads
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_CODECS: dict[str, type[Codec]] = {
+    "number": NumberCodec,
+    "boolean": BooleanCodec,
+    "date": DateCodec,
+    "category": CategoryCodec,
+    "text": TextCodec,
+}
+
+
+class Field(NamedTuple):
+    """A column of the training table."""
+
+    name: str
+    type: str
+    codec: Codec | None  # None if it is left out
+
+
+class TableEncoder(Encoder):
+    def __init__(self, fields: Sequence[Field], sparse: bool, scaled: bool) -> None:
+        self.columns = tuple(
+            ColumnInfo(name, word, codec.width if codec else 0) for name, word, codec in fields
+        )
+        self.inputs, self.scaled = len(fields), scaled
+        self._fields, self._sparse = fields, sparse
+        self._names = [field.name for field in fields if field.codec]
+        self._codecs = [field.codec for field in fields if field.codec]
+        *self._offsets, self.features = accumulate((c.width for c in self._codecs), initial=0)
+        # A caller sends the same names every time.
+        self._positions = lru_cache(8)(partial(_positions, self._names))
+
+    @classmethod
+    def fit(
+        cls, table: Table, weight: Array | None, options: EncodingOptions
+    ) -> tuple[Self, Matrix, list[str]]:
+        columns = [Cells(column) for column in table.columns]
+        given = _given_types([column.name for column in table.columns], options.columns)
+        fit_one = partial(_fit_field, weight=weight, options=options, given=given)
+        fields, remarks = zip(*_each(fit_one, columns, table.shape[0]), strict=True)
+        notes = [note for note in remarks if note]
+        widths = [field.codec.width for field in fields if field.codec]
+        if not sum(widths):
+            raise InvalidInput(" ".join(["no column is left to learn from.", *notes[:3]]))
+        # Past a few features to a column, most of them are 0, and sparse is smaller and faster.
+        mostly_zero = sum(widths) > max(32, 4 * len(widths))
+        encoder = cls(fields, options.allow_sparse and mostly_zero, options.scale != "none")
+        columns = [cells for cells, field in zip(columns, fields, strict=True) if field.codec]
+        encoded = encoder._encode_columns(columns, table.shape[0])
+        return encoder, encoded.x, notes + encoded.notes()
+
+    @classmethod
+    def restore(cls, stored: Stored) -> Self:
+        fields = []
+        for index, settings in enumerate(stored.value("columns", list)):
+            part = Stored(settings, stored.arrays, f"{index}.")
+            name, word = part.value("name", str), part.choice("type", COLUMN_TYPES)
+            part.require(not any("\ud800" <= letter <= "\udfff" for letter in name), "name")
+            fields.append(
+                Field(name, word, _CODECS[word].restore(part) if word in _CODECS else None)
+            )
+        encoder = cls(fields, stored.value("sparse", bool), stored.value("scaled", bool))
+        names = {normal_name(field.name) for field in fields}
+        stored.require(0 < encoder.features < 2**31 and len(names) == len(fields), "columns")
+        return encoder
+
+    def state(self) -> State:
+        columns, arrays = [], {}
+        for index, (name, word, codec) in enumerate(self._fields):
+            settings, own = codec.state() if codec else ({}, {})
+            columns.append({"name": name, "type": word, **settings})
+            arrays.update({f"{index}.{key}": array for key, array in own.items()})
+        layout = {"form": "table", "sparse": self._sparse, "scaled": self.scaled}
+        return layout | {"columns": columns}, arrays
+
+    def feature_names(self) -> list[str]:
+        pairs = zip(self._names, self._codecs, strict=True)
+        return [feature for name, codec in pairs for feature in codec.feature_names(name)]
+
+    def encode(self, rows: Rows) -> Encoded:
+        if not isinstance(rows, Table):
+            if self._all_numbers is not None:
+                self.check_width(rows)
+                return self._all_numbers.apply(rows)
+            rows = self._named(rows)
+        columns = rows.columns
+        positions = self._positions(tuple([column.name for column in columns]))
+        if (count := len(columns[0].values)) != 1:
+            return self._encode_columns([Cells(columns[at]) for at in positions], count)
+        record = Record()
+        for codec, at, offset in zip(self._codecs, positions, self._offsets, strict=True):
+            codec.encode_one(columns[at], offset, record)
+        x = record.sparse(self.features) if self._sparse else record.dense(self.features)
+        return Encoded(x, record.filled, record.unseen)
+
+    def _encode_columns(self, columns: Sequence[Cells], count: int) -> Encoded:
+        if not self._sparse:
+            self._check_dense_size(count)
+        pairs = list(zip(self._codecs, columns, strict=True))
+        encoded = _each(lambda pair: pair[0].encode(pair[1]), pairs, count)
+        pieces, filled, unseen = zip(*encoded, strict=True)
+        assemble = sparse_matrix if self._sparse else dense_matrix
+        x = assemble(pieces, self._offsets, (count, self.features))
+        return Encoded(x, sum(filled), sum(unseen))
+
+    def _check_dense_size(self, count: int) -> None:
+        if count * self.features > max(MAX_DENSE_CELLS, 4 * count * len(self._codecs)):
+            widest = max(self.columns, key=lambda column: column.features)
+            raise InvalidInput(
+                f"{count:,} rows of {self.features:,} dense features would take "
+                f"{count * self.features * 8 / 2**30:,.1f} GiB, and column {widest.name!r} makes "
+                f"{widest.features:,} of them. Send fewer rows, or train without that column, with "
+                "a lower text.max_terms, or with an algorithm that takes sparse rows"
+            )
+
+    @cached_property
+    def _all_numbers(self) -> Rescaler | None:
+        """Every column's steps at once, if all columns are plain numbers."""
+        steps = [codec.steps for codec in self._codecs if type(codec) is NumberCodec]
+        if len(steps) < self.inputs:
+            return None
+        fill, shift, factor = np.array(steps).T.copy()
+        return Rescaler(fill, shift, factor, self._names)
+
+    def _named(self, x: Matrix) -> Table:
+        """A matrix as the training table's columns, in order."""
+        if any(column.type not in ("number", "boolean", "ignore") for column in self.columns):
+            raise InvalidInput(
+                "this model has columns that are not numbers, so send a table or records with "
+                f"the names {listed(self._names)}"
+            )
+        self.check_width(x)
+        dense = x if isinstance(x, np.ndarray) else densified(x)
+        pairs = zip(self.columns, dense.T, strict=True)
+        return Table(tuple(Column(c.name, "number", v.astype(np.float64)) for c, v in pairs))
+
+
+def _each(task: Callable[[T], R], columns: Sequence[T], rows: int) -> list[R]:
+    return in_threads(task, columns) if rows >= 20_000 else list(map(task, columns))
+
+
+def _positions(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    """Where each wanted column is among a table's. Its other columns do not matter."""
+    found: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        found.setdefault(normal_name(name), []).append(position)
+    matches = [found.get(normal_name(name), []) for name in wanted]
+    if missing := [name for name, match in zip(wanted, matches, strict=True) if not match]:
+        raise InvalidInput(
+            f"the rows have no column named {listed(missing)}; they have {listed(list(names))}"
+        )
+    for match in matches:
+        if len(match) > 1:
+            raise InvalidInput(
+                f"the column name is repeated in {listed([names[at] for at in match])}; "
+                "case and spaces do not tell names apart"
+            )
+    return [match[0] for match in matches]
+
+
+def _given_types(names: list[str], types: Mapping[str, str]) -> dict[str, str]:
+    """The caller's types, under the table's own spelling of each name."""
+    _positions(names, names)
+    try:
+        _positions(list(types), list(types))
+        positions = _positions(list(types), names)
+    except InvalidInput as error:
+        raise InvalidInput(f"in `columns`: {error}") from None
+    return {names[at]: word for at, word in zip(positions, types.values(), strict=True)}
+
+
+def _fit_field(
+    cells: Cells, weight: Array | None, options: EncodingOptions, given: Mapping[str, str]
+) -> tuple[Field, str]:
+    """The field, and a note if there is something to tell."""
+    name = cells.column.name
+    word, reason = Verdict(given[name]) if name in given else infer_type(cells)
+    if word == "ignore":
+        note = f"Column {name!r} is left out: {reason}. To use it, give it a type in `columns`."
+        return Field(name, word, None), note if reason else ""
+    try:
+        return Field(name, word, _CODECS[word].fit(cells, weight, options)), ""
+    except InvalidInput as error:
+        if name in given or cells.column.kind != "string":
+            raise
+        raise InvalidInput(
+            f"{error}. If this is not a column of {word}s, give it a type in `columns`"
+        ) from None
