@@ -133,7 +133,7 @@ def _sweep_sparse(a: SparseRows, top: int, index: SparseIndex, squared: bool, ou
                 size = norm + index.norms[j]
                 distance = size - 2 * out[i, j]
                 if not distance > 1e-3 * size:  # the subtraction lost digits, or overflowed
-                    distance = squared_distance(a, top + i, index.rows, j, 1.0)
+                    distance = squared_distance(a, top + i, index.rows, j, 1.0, np.inf)
                 out[i, j] = distance
 
 

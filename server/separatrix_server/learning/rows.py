@@ -9,7 +9,7 @@ from numba.extending import overload
 from scipy.sparse import csr_array
 
 from separatrix_server.errors import InvalidInput
-from separatrix_server.learning.compiled import kernel
+from separatrix_server.learning.compiled import kernel, vector_kernel
 from separatrix_server.learning.model import Array, Matrix, Model, as_matrix, read_only
 
 
@@ -32,14 +32,26 @@ def dense_rows(x: Matrix) -> Array:
     return read_only(np.asarray(x if isinstance(x, np.ndarray) else x.toarray(), np.float64, "C"))
 
 
-def _dense_distance(a: Any, i: int, b: Any, j: int, unit: float) -> float:
+@vector_kernel
+def _rough_distance(a: Array, i: int, b: Array, j: int, unit: float) -> float:
     total = 0.0
     for column in range(a.shape[1]):
         total += ((a[i, column] - b[j, column]) * unit) ** 2
     return total
 
 
-def _sparse_distance(a: Any, i: int, b: Any, j: int, unit: float) -> float:
+def _dense_distance(a: Any, i: int, b: Any, j: int, unit: float, limit: float) -> float:
+    if a.shape[1] >= 32 and limit < np.inf:
+        rough = _rough_distance(a, i, b, j, unit)
+        if rough > limit * (1 + 1e-8):
+            return rough
+    total = 0.0
+    for column in range(a.shape[1]):
+        total += ((a[i, column] - b[j, column]) * unit) ** 2
+    return total
+
+
+def _sparse_distance(a: Any, i: int, b: Any, j: int, unit: float, limit: float) -> float:
     total = 0.0
     p, p_end, q, q_end = a.starts[i], a.starts[i + 1], b.starts[j], b.starts[j + 1]
     while p < p_end or q < q_end:
@@ -50,16 +62,17 @@ def _sparse_distance(a: Any, i: int, b: Any, j: int, unit: float) -> float:
     return total
 
 
-def squared_distance(a: Rows, i: int, b: Rows, j: int, unit: float) -> float:
+def squared_distance(a: Rows, i: int, b: Rows, j: int, unit: float, limit: float) -> float:
     """|unit (a[i] - b[j])|², summed in column order, so dense and sparse give the same bits.
 
-    `a` is float64. Compiled callers get the variant for their types.
+    A result above `limit` may be rough. Compiled callers get the variant for their types.
     """
-    return (_dense_distance if isinstance(a, np.ndarray) else _sparse_distance)(a, i, b, j, unit)
+    variant = _dense_distance if isinstance(a, np.ndarray) else _sparse_distance
+    return variant(a, i, b, j, unit, limit)
 
 
 @overload(squared_distance, strict=False)  # type: ignore[untyped-decorator]
-def _choose_distance(a: Any, i: Any, b: Any, j: Any, unit: Any) -> Any:
+def _choose_distance(a: Any, i: Any, b: Any, j: Any, unit: Any, limit: Any) -> Any:
     return _dense_distance if isinstance(a, types.Array) else _sparse_distance
 
 

@@ -1,0 +1,109 @@
+"""k nearest neighbours. A fit keeps the rows, merges their repeats and chooses the index."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from separatrix_server.errors import InvalidInput
+from separatrix_server.learning.decisions import empty_decision
+from separatrix_server.learning.fitting import (
+    Algorithm,
+    Fit,
+    Outcome,
+    Problem,
+    Report,
+    Shape,
+    Step,
+)
+from separatrix_server.learning.model import Array, Matrix, as_matrix, read_only
+from separatrix_server.learning.models.neighbours import NeighboursModel
+from separatrix_server.learning.neighbours.tree import Tree, arrange
+from separatrix_server.learning.repeats import first_copies
+from separatrix_server.learning.rows import store_rows, stored_rows
+
+_TREE_FEATURES = 15  # beyond this, a tree seldom rules out enough
+_TREE_VISIT_COST = 25  # rows that the shortlist passes in the time that a tree looks at one
+_PROBES = 32
+
+
+@dataclass(frozen=True)
+class Params:
+    k: int
+    weights: str
+    index: str
+
+
+class _Examples(NamedTuple):
+    x: Matrix
+    labels: Array
+    weight: Array
+    copies: Array
+
+    def model(self, params: Params, index: str, classes: int) -> NeighboursModel:
+        arrays = {"labels": self.labels, "weight": self.weight, "copies": self.copies}
+        settings = {"k": params.k, "weights": params.weights, "index": index, "classes": classes}
+        return NeighboursModel({**store_rows("rows", self.x), **arrays}, settings)  # type: ignore[arg-type]
+
+
+def _examples(problem: Problem) -> _Examples:
+    """The new rows, after those of the parent."""
+    # A light row is still one neighbour. Otherwise weights that sum to 1 would let every row vote.
+    new = _Examples(problem.x, problem.y, problem.weight, np.maximum(problem.weight, 1))
+    if problem.parent is None:
+        return new
+    old = problem.parent.model.arrays
+    both = [stored_rows("rows", old), new.x]
+    dense = all(isinstance(part, np.ndarray) for part in both)
+    x = np.concatenate(both) if dense else sparse.vstack([sparse.csr_array(part) for part in both])
+    return _Examples(
+        as_matrix(x),
+        read_only(np.append(problem.parent.positions[old["labels"]], new.labels).astype(np.int32)),
+        np.append(old["weight"], new.weight),
+        np.append(old["copies"], new.copies),
+    )
+
+
+def _tree_pays(model: NeighboursModel, rows: Array, classes: int) -> bool:
+    probes = rows[:: 1 + len(rows) // _PROBES]
+    # A probe finds itself, so it looks for one neighbour more.
+    tree = Tree(rows, model.voters._replace(k=model.voters.k + 1))
+    visits = tree.visits(probes, empty_decision(len(probes), classes))
+    return visits * _TREE_VISIT_COST < len(probes) * len(rows)
+
+
+def fit(problem: Problem, params: Params) -> Fit:
+    if params.index == "tree" and not isinstance(problem.x, np.ndarray):
+        raise InvalidInput('index "tree" needs dense rows; use "auto" or "brute" for sparse ones')
+    x, labels, weight, copies = _examples(problem)
+    count, features = x.shape
+    first = first_copies(x, labels)
+    order = np.flatnonzero(first == np.arange(count))
+    index = params.index
+    if not isinstance(x, np.ndarray) or (index == "auto" and features > _TREE_FEATURES):
+        index = "brute"
+    if index != "brute":
+        yield from arrange(x, order)
+    # A few repeats are not worth a copy of the data. Many would all tie, and slow each query.
+    if index != "brute" or len(order) < 0.9 * count:
+        weight, copies = np.bincount(first, weight)[order], np.bincount(first, copies)[order]
+        x, labels = as_matrix(x[order]), labels[order]
+    examples = _Examples(x, labels, weight, copies)
+    if index == "auto":
+        trial = examples.model(params, "tree", problem.classes)
+        index = "tree" if _tree_pays(trial, x, problem.classes) else "brute"
+    model = examples.model(params, index, problem.classes)
+    metrics = {"stored_rows": float(len(labels))}
+    yield Step([Report(1, metrics, keep=True)], lambda: model, checkpoint=True)
+    everyone = f"k is {params.k}, which takes in every row, so all rows vote on every query."
+    return Outcome(model, "converged", metrics, [everyone] if params.k >= copies.sum() else [])
+
+
+def memory(shape: Shape, params: Params) -> int:
+    return shape.stored_bytes + 80 * shape.rows
+
+
+ALGORITHM = Algorithm(
+    Params, fit, memory, takes_sparse=True, updatable=True, distance_based=lambda params: True
+)

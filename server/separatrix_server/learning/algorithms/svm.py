@@ -1,0 +1,182 @@
+"""A kernel support vector machine (C-SVC)."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from separatrix_server.learning.decisions import plane_count
+from separatrix_server.learning.fitting import Algorithm, Fit, Outcome, Problem, Shape, Step
+from separatrix_server.learning.kernels import choose_kernel
+from separatrix_server.learning.model import Array, Matrix, Model, as_matrix, read_only
+from separatrix_server.learning.models.calibrated import CalibratedModel, fit_slope
+from separatrix_server.learning.models.kernel import KernelModel
+from separatrix_server.learning.models.linear import LinearModel
+from separatrix_server.learning.multiclass import overall_reason, planes_of, train_parts
+from separatrix_server.learning.repeats import first_copies
+from separatrix_server.learning.sampling import folds
+from separatrix_server.learning.solvers.smo import Dual, Smo
+
+_TINY_CELLS = 1 << 18
+_FOLDS = 5
+_CALIBRATION_ROWS = 2_000  # plenty for one slope
+_CALIBRATION_MARGINS = 1_000_000
+_UNFINISHED = (
+    "Not every plane reached the optimum. Columns on very different scales are the usual cause: "
+    'use scale="standard", a smaller c, or more max_iterations.'
+)
+
+
+@dataclass(frozen=True)
+class Params:
+    kernel: str
+    c: float
+    gamma: float | None
+    degree: int
+    coef0: float
+    multiclass: str
+    tolerance: float
+    max_iterations: int | None
+    shrinking: bool
+    cache_mb: int
+    probability: bool
+
+
+def _far_origin(x: Matrix) -> Array:
+    """The least value of each column that lies far from zero for its width; 0 for the others."""
+    low, high = (
+        np.asarray(end if isinstance(end, np.ndarray) else end.toarray(), np.float64)
+        for end in (x.min(axis=0), x.max(axis=0))
+    )
+    return np.where(abs(low) > 100 * (high - low), low, 0)
+
+
+def _moved(x: Matrix, origin: Array) -> Matrix:
+    """x - origin. A column with an origin has no zeros, so sparse rows stay as sparse."""
+    if not origin.any():
+        return x
+    if isinstance(x, np.ndarray):
+        return as_matrix(x - origin.astype(x.dtype))
+    return as_matrix(csr_array((x.data - origin[x.indices], x.indices, x.indptr), x.shape))
+
+
+class _Machine:
+    """A problem made ready for the solver, which can be trained on any share of its weight."""
+
+    def __init__(self, problem: Problem, params: Params) -> None:
+        self._problem, self._params = problem, params
+        x = problem.x
+        if not isinstance(x, np.ndarray) and x.shape[0] * x.shape[1] <= _TINY_CELLS:
+            x = as_matrix(x.toarray())
+        self._x = x
+        # Copies become one heavier row, so both spellings take the same steps to the same model.
+        self.weight = np.bincount(first_copies(x, problem.y), problem.weight, x.shape[0])
+        # A free bias makes the linear problem the same from any origin, but not its rounding.
+        self._origin = _far_origin(x) if params.kernel == "linear" else np.zeros(0)
+        self._planes = planes_of(problem, params.multiclass)
+        # Planes share the cache. As many are open as it can hold whole, and one for each worker.
+        cache, largest = params.cache_mb << 20, max(p.row_count(problem.y) for p in self._planes)
+        self._open = min(len(self._planes), max(problem.crew.width, cache // (8 * largest**2)))
+        self._dual = Dual(
+            kernel=choose_kernel(params, x, problem.weight),
+            x=_moved(x, self._origin),
+            y=problem.y,
+            cost=self.weight,
+            tolerance=params.tolerance,
+            max_steps=params.max_iterations,
+            shrinking=params.shrinking,
+            cache_bytes=cache // self._open,
+            planes=len(self._planes),
+        )
+
+    def train(
+        self, weight: Array, snapshot: Callable[[list[Smo]], Model]
+    ) -> Generator[Step, None, list[Smo]]:
+        dual = replace(self._dual, cost=read_only(self._params.c * weight))
+        parts = [Smo(plane) for plane in self._planes]
+        advance = partial(Smo.advance, dual=dual)
+        yield from train_parts(self._problem.crew, advance, parts, snapshot, self._open)
+        return parts
+
+    def model(self, parts: list[Smo]) -> KernelModel | LinearModel:
+        dual, rule, classes = self._dual, self._params.multiclass, self._problem.classes
+        expansions = [part.expansion for part in parts]
+        if dual.kernel.name != "linear":
+            return KernelModel.from_expansions(dual.kernel, dual.x, dual.y, expansions, rule, classes)
+        weights = np.array([e.coefficients @ dual.x[e.rows] for e in expansions])
+        bias = np.array([e.bias for e in expansions]) - weights @ self._origin
+        return LinearModel({"weights": weights, "bias": bias}, {"rule": rule, "classes": classes})
+
+    def calibrate(
+        self, planes: KernelModel | LinearModel, so_far: Model
+    ) -> Generator[Step, None, float]:
+        """The slope that suits the margins of rows held out of as many refits as it takes."""
+        y, seed, classes = self._problem.y, self._problem.seed, self._problem.classes
+        distinct = np.flatnonzero(self.weight)
+        spare = distinct[np.bincount(y[distinct])[y[distinct]] > 1]
+        wanted = min(_CALIBRATION_ROWS, 50 + _CALIBRATION_MARGINS // len(self._planes))
+        rows, margins = [], []
+        for _, held in folds(y[spare], _FOLDS, seed, stratify=True):
+            if len(held) and wanted:
+                rows.append(np.random.default_rng(seed).permutation(spare[held])[:wanted])
+                wanted -= len(rows[-1])
+                weight = self.weight.copy()
+                weight[rows[-1]] = 0
+                parts = yield from _unreported(self.train(weight, self.model), so_far)
+                margins.append(self.model(parts).margins(as_matrix(self._x[rows[-1]])))
+        if not rows:  # every class has one row
+            rows, margins = [distinct], [planes.margins(as_matrix(self._x[distinct]))]
+        used, rule = np.concatenate(rows), self._params.multiclass
+        return fit_slope(np.concatenate(margins), y[used], self.weight[used], rule, classes)
+
+
+def _unreported(
+    training: Generator[Step, None, list[Smo]], so_far: Model
+) -> Generator[Step, None, list[Smo]]:
+    """A refit can be interrupted, but its events and planes are not those of the model."""
+    with closing(training):
+        while True:
+            try:
+                next(training)
+            except StopIteration as end:
+                return end.value
+            yield Step(snapshot=lambda: so_far)
+
+
+def fit(problem: Problem, params: Params) -> Fit:
+    machine = _Machine(problem, params)
+
+    def uncalibrated(parts: list[Smo]) -> Model:
+        """A fit that is stopped early keeps its promise of probabilities, at a plain slope."""
+        planes = machine.model(parts)
+        return CalibratedModel.of(planes, 1.0) if params.probability else planes
+
+    parts = yield from machine.train(machine.weight, uncalibrated)
+    planes = machine.model(parts)
+    model: Model = planes
+    if params.probability:
+        slope = yield from machine.calibrate(planes, uncalibrated(parts))
+        model = CalibratedModel.of(planes, slope)
+    support = np.bincount(np.concatenate([part.expansion.rows for part in parts]))
+    metrics = {
+        "dual_objective": sum(part.metrics["dual_objective"] for part in parts),
+        "violation": max(part.metrics["violation"] for part in parts),
+        "support_vectors": float(np.count_nonzero(support)),
+        "steps": sum(part.metrics["steps"] for part in parts),
+    }
+    reason = overall_reason(part.stop_reason for part in parts)
+    return Outcome(model, reason, metrics, [] if reason == "converged" else [_UNFINISHED])
+
+
+def memory(shape: Shape, params: Params) -> int:
+    """The cache, the support vectors and their coefficients, and each plane's own state."""
+    planes = plane_count(params.multiclass, shape.classes)
+    cache = min(params.cache_mb << 20, 8 * shape.classes * shape.rows**2)
+    weights = 8 * planes * shape.features if params.kernel == "linear" else 0
+    return cache + shape.stored_bytes + weights + 100 * shape.rows * shape.classes + 1500 * planes
+
+
+ALGORITHM = Algorithm(Params, fit, memory, takes_sparse=True, distance_based=lambda params: True)

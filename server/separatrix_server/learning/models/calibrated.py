@@ -1,0 +1,111 @@
+"""Probabilities for planes that have only margins: the odds of a plane are exp(slope × margin)."""
+
+from functools import cached_property
+
+import numpy as np
+
+from separatrix_server.errors import InvalidInput
+from separatrix_server.learning.compiled import kernel
+from separatrix_server.learning.decisions import decide_by_planes, decide_by_scores, softmax
+from separatrix_server.learning.model import Array, Decision, Matrix, Model
+from separatrix_server.learning.models.kernel import KernelModel
+from separatrix_server.learning.models.linear import LinearModel
+from separatrix_server.learning.threads import blocks, in_threads
+
+_BLOCK_MARGINS = 200_000
+_BLOCK_ROWS = 1024
+
+
+@kernel
+def _couple(log_odds: Array, scores: Array) -> None:
+    """p(i) ∝ 1 / (1 + the summed odds against i in its duels), as in Price et al., NIPS 7."""
+    classes = scores.shape[1]
+    against = np.empty((classes, classes))
+    for row in range(len(scores)):
+        plane = 0
+        for low in range(classes):
+            against[low, low] = 0.0
+            for high in range(low + 1, classes):
+                against[low, high], against[high, low] = log_odds[row, plane], -log_odds[row, plane]
+                plane += 1
+        for own in range(classes):
+            worst = total = 0.0
+            for other in range(classes):
+                worst = max(worst, against[own, other])
+            for other in range(classes):
+                total += np.exp(against[own, other] - worst)
+            scores[row, own] = -worst - np.log(total)
+
+
+def class_scores(log_odds: Array, rule: str, classes: int) -> Array:
+    """(rows, classes) scores whose softmax is the probabilities."""
+    if classes == 2:
+        return log_odds * np.array([-0.5, 0.5])
+    if rule == "ovr":
+        return log_odds
+    scores = np.empty((len(log_odds), classes))
+    _couple(log_odds, scores)
+    return scores
+
+
+def fit_slope(margins: Array, y: Array, weight: Array, rule: str, classes: int) -> float:
+    """The slope with the least log loss on the margins of held-out rows."""
+    from scipy.optimize import minimize_scalar
+
+    # As in Platt's method, n rows can vouch for no more than (n + 1) / (n + 2). Without that doubt,
+    # rows that are all right would ask for an infinite slope.
+    doubt = 1 / (weight.sum() + 2)
+    targets = np.full((len(y), classes), doubt / (classes - 1))
+    targets[np.arange(len(y)), y] = 1 - doubt
+
+    def loss(log_slope: float) -> float:
+        probabilities = softmax(class_scores(np.exp(log_slope) * margins, rule, classes))
+        return -float(weight @ (targets * np.log(probabilities + 1e-300)).sum(axis=1))
+
+    best = minimize_scalar(loss, bounds=(-3, 12), method="bounded", options={"xatol": 0.01})
+    return float(np.exp(best.x))
+
+
+class CalibratedModel(Model):
+    """The arrays and settings of a linear model, if it has `weights`, or else of a kernel model,
+    with one more array: `slope` (1,).
+    """
+
+    kind = "calibrated"
+
+    @classmethod
+    def of(cls, planes: Model, slope: float) -> "CalibratedModel":
+        return cls({**planes.arrays, "slope": np.array([slope])}, planes.settings)
+
+    @cached_property
+    def _planes(self) -> LinearModel | KernelModel:
+        kind = LinearModel if "weights" in self.arrays else KernelModel
+        return kind(self.arrays, self.settings)
+
+    def check(self, features: int, classes: int) -> None:
+        self._planes.check(features, classes)
+        if self.settings["rule"] not in ("ovr", "ovo") or self.expect("slope", (1,))[0] <= 0:
+            raise InvalidInput("the model's rule or slope is not valid")
+
+    def _decide_block(self, x: Matrix) -> Decision:
+        rule, classes = str(self.settings["rule"]), int(self.settings["classes"] or 0)
+        margins = self._planes.margins(x)
+        likeliest = decide_by_scores(class_scores(self.arrays["slope"] * margins, rule, classes))
+        return likeliest._replace(ambiguous=decide_by_planes(margins, rule, classes).ambiguous)
+
+    def decide(self, x: Matrix) -> Decision:
+        parts = blocks(x.shape[0], min(_BLOCK_ROWS, _BLOCK_MARGINS // len(self.arrays["bias"])))
+        if len(parts) < 2:
+            return self._decide_block(x)
+        decisions = in_threads(lambda rows: self._decide_block(x[rows]), parts)
+        return Decision(*map(np.concatenate, zip(*decisions, strict=True)))
+
+    @property
+    def has_probabilities(self) -> bool:
+        return True
+
+    def probabilities(self, scores: Array) -> Array:
+        return softmax(scores)
+
+
+MODEL = CalibratedModel

@@ -1,0 +1,1 @@
+"""The exact nearest rows of a query, and their vote."""

@@ -1,0 +1,181 @@
+import pickle
+
+import numpy as np
+import pytest
+from tests.learning.fits import fit, matrix, start
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+from sklearn.datasets import load_digits, load_iris, make_moons
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import SVC
+
+from separatrix_server.errors import InvalidInput, NotPossible
+from separatrix_server.learning.driver import Supervision, drive
+from separatrix_server.learning.solvers.smo import Smo
+
+IRIS = load_iris(return_X_y=True)
+MOONS = make_moons(3000, noise=0.25, random_state=0)
+
+
+def margins(outcome, x):
+    return outcome.model.margins(matrix(x))
+
+
+@pytest.mark.parametrize("kernel", ["linear", "polynomial", "rbf"])
+def test_one_vs_one_matches_libsvm(kernel):
+    x, y = IRIS
+    outcome = fit("svm", x, y, {"kernel": kernel, "coef0": 1, "tolerance": 1e-7})
+    outcome.model.check(4, 3)
+    name = kernel.removesuffix("nomial")
+    expected = SVC(kernel=name, coef0=1, tol=1e-7, decision_function_shape="ovo").fit(x, y)
+    assert outcome.stop_reason == "converged"
+    np.testing.assert_allclose(margins(outcome, x), -expected.decision_function(x), atol=5e-3)
+
+
+def test_one_vs_rest_matches_libsvm():
+    x, y = IRIS
+    outcome = fit("svm", x, y, {"multiclass": "ovr", "tolerance": 1e-7})
+    expected = OneVsRestClassifier(SVC(tol=1e-7)).fit(x, y).decision_function(x)
+    np.testing.assert_allclose(margins(outcome, x), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("shrinking", [True, False])
+def test_the_dual_objective_is_libsvms(shrinking, monkeypatch):
+    x, y = MOONS
+    restored, take_back = [], Smo._take_back
+    monkeypatch.setattr(Smo, "_take_back", lambda self: restored.append(take_back(self)))
+    log, weight = [], np.random.default_rng(0).uniform(0.5, 2, len(y))
+    params = {"c": 100, "gamma": 2, "shrinking": shrinking}
+    outcome = fit("svm", x, y, params, weight=weight, log=log)
+    assert bool(restored) == shrinking
+
+    def objective(beta, vectors):
+        return abs(beta).sum() - beta @ rbf_kernel(vectors, gamma=2) @ beta / 2
+
+    libsvm, arrays = SVC(C=100, gamma=2).fit(x, y, weight), outcome.model.arrays
+    reached = objective(arrays["coefficients"][0], arrays["support_vectors"])
+    assert reached == pytest.approx(objective(libsvm.dual_coef_[0], libsvm.support_vectors_), 1e-5)
+    assert outcome.metrics["dual_objective"] == pytest.approx(reached, 1e-9)
+    assert log[-1].metrics["violation"] < 1e-3 < log[0].metrics["violation"]
+
+
+@given(st.integers(0, 2**32), st.integers(2, 300), st.sampled_from([0.01, 1, 30]))
+def test_the_optimality_conditions_hold(seed, rows, c):
+    rng = np.random.default_rng(seed)
+    x, y = rng.normal(size=(rows, 2)), np.append([0, 1], rng.integers(2, size=rows - 2))
+    outcome = fit("svm", x, y, {"c": c})
+    vectors, (beta,) = outcome.model.arrays["support_vectors"], outcome.model.arrays["coefficients"]
+    alpha, lead = (x[:, :1] == vectors[:, 0]) @ abs(beta), margins(outcome, x)[:, 0] * (2 * y - 1)
+    assert abs(beta.sum()) < 1e-9
+    assert alpha.max() <= c
+    assert (lead[alpha < c] > 1 - 1e-3).all()
+    assert (lead[alpha > 0] < 1 + 1e-3).all()
+
+
+def test_the_size_of_the_cache_changes_nothing():
+    small, large = (fit("svm", *MOONS, {"cache_mb": size}).model for size in (1, 200))
+    np.testing.assert_equal(small.arrays, large.arrays)
+
+
+def test_planes_can_be_sent_to_other_processes():
+    class Courier:
+        width = 3
+
+        def map(self, task, items):
+            for item in items:
+                yield pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(task))(item)))
+
+    sent, local = fit("svm", *IRIS, crew=Courier()), fit("svm", *IRIS)
+    np.testing.assert_equal(sent.model.arrays, local.model.arrays)
+
+
+@pytest.mark.parametrize("probability", [False, True])
+def test_weight_n_gives_the_model_of_n_copies(probability):
+    (x, y), weight = IRIS, np.arange(150) % 3 + 1
+    params = {"probability": probability}
+    weighted = fit("svm", x, y, params, weight=weight).model
+    copied = fit("svm", x.repeat(weight, axis=0), y.repeat(weight), params).model
+    np.testing.assert_equal(weighted.arrays, copied.arrays)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_wide_sparse_rows_match_libsvm(kernel):
+    rng = np.random.default_rng(0)
+    narrow = rng.normal(size=(300, 20)) * (rng.random((300, 20)) < 0.3)
+    y, x = narrow[:, :5].sum(axis=1) > 0, csr_array(narrow)
+    x = csr_array((x.data, x.indices * 50_000, x.indptr), (300, 1_000_000))
+    outcome = fit("svm", x, y, {"kernel": kernel, "gamma": 0.1, "tolerance": 1e-7})
+    outcome.model.check(1_000_000, 2)
+    expected = SVC(kernel=kernel, gamma=0.1, tol=1e-7).fit(narrow, y).decision_function(narrow)
+    np.testing.assert_allclose(margins(outcome, x)[:, 0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [2, 200_000])
+def test_the_linear_kernel_is_exact_at_a_large_offset(width):
+    x = csr_array(([1e9, 2, 1e9], [1, 0, 1], [0, 1, 3]), (2, width))
+    outcome = fit("svm", x, [-1, 1], {"kernel": "linear"})
+    assert outcome.stop_reason == "converged"
+    assert outcome.model.arrays["weights"][0, :2].tolist() == [1, 0]
+    assert outcome.model.arrays["bias"] == -1
+
+
+def test_the_rbf_kernel_tells_close_timestamps_apart():
+    x = [[1700000000], [1700000003]]
+    assert fit("svm", x, ["A", "B"]).model.decide(matrix(x)).labels.tolist() == [0, 1]
+
+
+def test_identical_rows_go_to_the_majority():
+    outcome = fit("svm", np.ones((5, 2)), [0, 1, 1, 1, 0])
+    assert outcome.stop_reason == "converged"
+    assert margins(outcome, [[1, 1]]) == 1
+
+
+def test_a_step_limit_is_not_taken_for_convergence():
+    outcome = fit("svm", *MOONS, {"max_iterations": 7})
+    assert (outcome.stop_reason, outcome.metrics["steps"]) == ("iteration_limit", 7)
+    assert outcome.notes
+
+
+@pytest.mark.parametrize("kernel", ["linear", "polynomial"])
+def test_a_kernel_that_overflows_is_refused(kernel):
+    with pytest.raises(InvalidInput, match="overflowed"):
+        fit("svm", [[1e200], [-1e200], [1]], [0, 1, 1], {"kernel": kernel, "gamma": 1})
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("probability", [False, True])
+def test_a_fit_stopped_before_most_planes_began_keeps_a_whole_model(kernel, probability):
+    x, y = load_digits(return_X_y=True)
+    training = start("svm", x, y, {"kernel": kernel, "probability": probability})
+    model = drive(training, Supervision(interruption=lambda: "stopped")).model
+    model.check(64, 10)
+    assert model.has_probabilities == probability
+    assert np.isfinite(model.decide(matrix(x[:9])).scores).all()
+
+
+@pytest.mark.parametrize(("classes", "multiclass"), [(2, "ovo"), (5, "ovo"), (5, "ovr")])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_probabilities_are_calibrated_and_agree_with_the_label(kernel, classes, multiclass):
+    rng = np.random.default_rng(0)
+    y = rng.integers(classes, size=2000)
+    x = rng.normal(size=(2000, 5)) + 2 * np.eye(5)[y]  # the true model is a softmax
+    params = {"kernel": kernel, "multiclass": multiclass, "probability": True}
+    model = fit("svm", x[:500], y[:500], params).model
+    model.check(5, classes)
+    decision = model.decide(matrix(x[500:]))
+    probabilities = model.probabilities(decision.scores)
+    assert (probabilities.argmax(axis=1) == decision.labels).all()
+    best = LogisticRegression().fit(x[:500], y[:500]).predict_proba(x[500:])
+    assert log_loss(y[500:], probabilities) < log_loss(y[500:], best) + 0.1
+
+
+def test_two_rows_get_probabilities_only_when_asked():
+    x = matrix([[0], [1]])
+    model = fit("svm", x, [0, 1], {"probability": True}).model
+    assert 0.5 < model.probabilities(model.decide(x).scores)[1, 1] < 0.9
+    with pytest.raises(NotPossible):
+        fit("svm", x, [0, 1]).model.probabilities(np.zeros((1, 2)))
