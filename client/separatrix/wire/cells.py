@@ -36,8 +36,13 @@ def _kind_of(cell_type: type) -> str:
     return next((kind for kind, types in kinds.items() if issubclass(cell_type, types)), "string")
 
 
+def _kind_of_cell(cell: object) -> str:
+    cell_type: type = type(cell)
+    return _kind_of(cell_type)
+
+
 def is_missing(cell: Any) -> bool:
-    return _kind_of(type(cell)) == "missing" or cell != cell
+    return _kind_of_cell(cell) == "missing" or cell != cell
 
 
 def seconds(times: NDArray[Any]) -> NDArray[np.float64]:
@@ -98,13 +103,13 @@ def column_of_cells(name: str, cells: Sequence[Any]) -> Column:
     types = set(map(type, cells))
     kinds = {_kind_of(cell_type) for cell_type in types} - {"missing"}
     if "unusable" in kinds:
-        row = next(i for i, cell in enumerate(cells) if _kind_of(type(cell)) == "unusable")
+        row = next(i for i, cell in enumerate(cells) if _kind_of_cell(cell) == "unusable")
         raise WireError(
             f"row {row} of column {name!r} is a {type(cells[row]).__name__}; "
             "a value must be a number, a string, a boolean, a date or missing"
         )
     if len(kinds) > 1:  # NaN marks a gap in a column of any kind
-        kinds = {_kind_of(type(cell)) for cell in cells if not is_missing(cell)}
+        kinds = {_kind_of_cell(cell) for cell in cells if not is_missing(cell)}
     kind: ColumnKind
     if kinds == {"boolean"}:
         kind = "boolean"

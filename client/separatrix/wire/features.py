@@ -1,6 +1,8 @@
 """Rows of features to and from `Features` messages. Values are not scanned for NaN or infinity."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
+from decimal import Decimal
+from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,6 +16,7 @@ from separatrix.wire.packed import FLOAT64, INT32, dtype_of, first_outside, pack
 from separatrix.wire.tables import decode_records, decode_table, plain_value, write_table
 
 _MOST_SPARSE_COLUMNS = 2**31 - 1
+_NUMBER_OR_GAP = (type(None), Real, np.bool_, Decimal)
 
 
 class Csr(NamedTuple):
@@ -34,6 +37,13 @@ def check_shape(rows: int, columns: int) -> None:
         raise WireError(f"the features have no {lacking}: their shape is {rows} x {columns}")
 
 
+def check_sparse_width(columns: int) -> None:
+    if columns > _MOST_SPARSE_COLUMNS:
+        raise WireError(
+            f"a sparse matrix has at most {_MOST_SPARSE_COLUMNS} columns, not {columns}"
+        )
+
+
 def decode_matrix(matrix: Matrix) -> NDArray[Any]:
     """A read-only (rows, columns) view of the message's bytes, in its element type."""
     rows, columns, packed = matrix.rows, matrix.columns, matrix.values
@@ -50,10 +60,7 @@ def decode_matrix(matrix: Matrix) -> NDArray[Any]:
 def _decode_sparse(sparse: SparseMatrix) -> Csr:
     rows, columns = sparse.rows, sparse.columns
     check_shape(rows, columns)
-    if columns > _MOST_SPARSE_COLUMNS:
-        raise WireError(
-            f"a sparse matrix has at most {_MOST_SPARSE_COLUMNS} columns, not {columns}"
-        )
+    check_sparse_width(columns)
     starts = unpack(sparse.row_starts, INT32, "sparse.row_starts")
     indices = unpack(sparse.indices, INT32, "sparse.indices")
     values = unpack(sparse.values, dtype_of(sparse.type), "sparse.values")
@@ -81,10 +88,10 @@ def matrix_of_lists(rows: Sequence[Sequence[Any]]) -> NDArray[np.float64]:
     width = len(rows[0])
     check_shape(len(rows), width)
     for row, cells in enumerate(rows):
-        if len(cells) != width:
-            raise WireError(f"row {row} has {len(cells)} values, but row 0 has {width}")
+        if (count := len(cells) if isinstance(cells, Sized) else "no list of") != width:
+            raise WireError(f"row {row} has {count} values, but row 0 has {width}")
         for column, cell in enumerate(cells):
-            if type(cell) is not float and cell is not None and not hasattr(cell, "__float__"):
+            if type(cell) is not float and not isinstance(cell, _NUMBER_OR_GAP):
                 raise WireError(
                     f"row {row}, column {column} is a {type(cell).__name__}, not a number; "
                     "send other values in named columns, as a table or as records"

@@ -1,7 +1,6 @@
 """Labels to and from `Labels` messages, never changing their type."""
 
 from collections.abc import Sequence, Sized
-from functools import cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from separatrix.wire.packed import renumber, unpack_codes
 
 _DTYPES: dict[str, Any] = {"ints": np.int64, "strings": object, "bools": bool, "numbers": float}
 _FIELDS = {"i": "ints", "O": "strings", "b": "bools", "f": "numbers"}
+_FAMILIES: dict[type, Any] = {str: str, bool: bool | np.bool_, int: Integral, float: Real}
 
 
 class CodedLabels(NamedTuple):
@@ -63,10 +63,8 @@ def decode_labels(labels: Labels) -> NDArray[Any]:
     return values if codes is None else values[codes]
 
 
-@cache
 def _family(label_type: type) -> type | None:
-    families: dict[type, Any] = {str: str, bool: bool | np.bool_, int: Integral, float: Real}
-    return next((f for f, types in families.items() if issubclass(label_type, types)), None)
+    return next((f for f, types in _FAMILIES.items() if issubclass(label_type, types)), None)
 
 
 def _refuse_odd_label(labels: Sequence[Any], what: str) -> WireError:

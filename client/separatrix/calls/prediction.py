@@ -1,0 +1,174 @@
+"""Answers from fitted models. However many messages a call takes, one version answers it."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from separatrix.calls.datasets import DatasetCalls
+from separatrix.errors import InternalError, InvalidArgument, encoding
+from separatrix.model import ModelRef, reference
+from separatrix.results import Classification, Dataset, Evaluation
+from separatrix.session import Messages
+from separatrix.v1.prediction_pb2 import (
+    EvaluateRequest,
+    PredictRequest,
+    PredictResponse,
+    TransformRequest,
+)
+from separatrix.wire.chunks import MESSAGE_BYTES, part_of, row_bytes, split, to_rows
+from separatrix.wire.features import Rows, decode_matrix, write_features
+from separatrix.wire.labels import decode_labels
+from separatrix.wire.packed import FLOAT64
+
+# A reply's size depends on the model, which the client does not know, so it assumes a large one.
+_LABEL_BYTES = 256
+_MANY_CLASSES = 1000
+
+
+def _prepare(X: Any) -> tuple[Rows, int | NDArray[Any]]:
+    if isinstance(X, Dataset):
+        raise InvalidArgument("an uploaded data set serves train, update and evaluate only")
+    rows = to_rows(X)
+    return rows, row_bytes(rows)
+
+
+def _join(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def _labels(replies: Sequence[PredictResponse]) -> NDArray[Any]:
+    return _join([decode_labels(reply.labels) for reply in replies])
+
+
+def _class_columns(replies: Sequence[PredictResponse], field: str) -> NDArray[np.float64]:
+    classes = len(decode_labels(replies[0].classes)) or 1
+    return _join([np.array(getattr(r, field), FLOAT64) for r in replies]).reshape(-1, classes)
+
+
+def _classification(replies: Sequence[PredictResponse]) -> Classification:
+    labels = [decode_labels(reply.labels) for reply in replies]
+    ambiguous = [np.zeros(len(part), bool) for part in labels]
+    for flags, reply in zip(ambiguous, replies, strict=True):
+        flags[reply.ambiguous_rows[:]] = True
+    first = replies[0]
+    return Classification(
+        name=first.name,
+        version=first.version,
+        labels=_join(labels),
+        ambiguous=_join(ambiguous),
+        classes=decode_labels(first.classes).tolist(),
+        scores=_class_columns(replies, "scores") if first.scores else None,
+        probabilities=_class_columns(replies, "probabilities") if first.probabilities else None,
+        filled=sum(reply.filled for reply in replies),
+        unseen=sum(reply.unseen for reply in replies),
+    )
+
+
+class PredictionCalls(DatasetCalls):
+    async def _ask(
+        self,
+        model: ModelRef,
+        X: Any,
+        timeout: float | None,
+        scores: bool = False,
+        probabilities: bool = False,
+    ) -> list[PredictResponse]:
+        session, model = self._session, reference(model)
+        rows, sizes = await self._convert(_prepare, X)
+        count = rows.shape[0]
+        parts = split(count, sizes)
+        request = PredictRequest(
+            model=model,
+            scores=scores,
+            probabilities=probabilities,
+            min_revision=session.revision(model),
+        )
+        answer_bytes = _LABEL_BYTES + (scores + probabilities) * _MANY_CLASSES * FLOAT64.itemsize
+        if len(parts) > 1 or count * answer_bytes > MESSAGE_BYTES:
+            return await self._ask_in_parts(request, rows, parts, timeout)
+        with encoding:
+            write_features(request.features, rows)
+        return [await session.call("Predict", request, timeout)]
+
+    async def _ask_in_parts(
+        self, opening: PredictRequest, rows: Rows, parts: list[slice], timeout: float | None
+    ) -> list[PredictResponse]:
+        def requests() -> Iterator[PredictRequest]:
+            for part in parts:
+                request = PredictRequest(scores=opening.scores, probabilities=opening.probabilities)
+                if part.start == 0:  # the others name no model, which keeps them on its version
+                    request.MergeFrom(opening)
+                write_features(request.features, part_of(rows, part))
+                yield request
+
+        async def collect(stream: AsyncIterator[PredictResponse]) -> list[PredictResponse]:
+            return [reply async for reply in stream]
+
+        timeout = self._session.allow(timeout, len(parts))
+        replies = await self._session.gather("PredictStream", Messages(requests), collect, timeout)
+        if (answered := sum(not reply.more for reply in replies)) != len(parts):
+            raise InternalError(f"the server answered {answered} of {len(parts)} chunks")
+        return replies
+
+    async def predict(
+        self, model: ModelRef, X: Any, *, timeout: float | None = None
+    ) -> NDArray[Any]:
+        """A label for each row. `model` is "name", "name:3" or "name@alias"."""
+        return _labels(await self._ask(model, X, timeout))
+
+    async def predict_proba(
+        self, model: ModelRef, X: Any, *, timeout: float | None = None
+    ) -> NDArray[np.float64]:
+        """(rows, classes), in the order of the model's `classes`."""
+        replies = await self._ask(model, X, timeout, probabilities=True)
+        return _class_columns(replies, "probabilities")
+
+    async def classify(
+        self,
+        model: ModelRef,
+        X: Any,
+        *,
+        scores: bool = True,
+        probabilities: bool = False,
+        timeout: float | None = None,
+    ) -> Classification:
+        """Labels with their scores, their ambiguity and the version that gave them."""
+        return _classification(await self._ask(model, X, timeout, scores, probabilities))
+
+    async def evaluate(
+        self,
+        model: ModelRef,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        timeout: float | None = None,
+    ) -> Evaluation:
+        """Score a version on labelled rows. X and y are as for `train`."""
+        session, model = self._session, reference(model)
+        request = EvaluateRequest(model=model, min_revision=session.revision(model))
+        async with self._attach(request, X, y, sample_weight, timeout) as rows:
+            reply = await session.call("Evaluate", request, session.allow(timeout, rows.chunks))
+        return Evaluation.decode(
+            reply.evaluation, reply.name, reply.version, filled=reply.filled, unseen=reply.unseen
+        )
+
+    async def transform(
+        self, model: ModelRef, X: Any, *, timeout: float | None = None
+    ) -> NDArray[np.float64]:
+        """(rows, components): the projection of an LDA model."""
+        model = reference(model)
+        rows, sizes = await self._convert(_prepare, X)
+        count, width = rows.shape
+        components = min(width, _MANY_CLASSES) if isinstance(rows, np.ndarray) else _MANY_CLASSES
+        projections = []
+        for part in split(count, sizes + components * FLOAT64.itemsize):
+            request = TransformRequest(model=model, min_revision=self._session.revision(model))
+            with encoding:
+                write_features(request.features, part_of(rows, part))
+            reply = await self._session.call("Transform", request, timeout)
+            model = f"{reply.name}:{reply.version}"
+            projections.append(decode_matrix(reply.projection))
+        return np.concatenate(projections)

@@ -1,0 +1,132 @@
+"""Versions, aliases, and moving them in and out of the store."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from separatrix.errors import encoding
+from separatrix.files import FilePath, count_chunks, read_chunks, save_chunks
+from separatrix.model import Model, ModelRef, ModelSummary, reference
+from separatrix.options import assign
+from separatrix.results import Move, Pruned
+from separatrix.retries import Retry
+from separatrix.session import Messages, Session, name_of
+from separatrix.v1 import registry_pb2
+
+
+class RegistryCalls:
+    _session: Session
+
+    async def model(self, model: ModelRef) -> Model:
+        """One version: "name" is the live one, or give "name:3" or "name@alias"."""
+        request = registry_pb2.GetModelRequest(model=reference(model))
+        reply = await self._session.call("GetModel", request)
+        return Model.decode(reply.model, self._session.settings)
+
+    async def models(self) -> list[ModelSummary]:
+        """Every name that has a version, in order."""
+        found = await self._session.pages("ListModels", registry_pb2.ListModelsRequest(), "models")
+        return [ModelSummary.decode(summary, self._session.settings) for summary in found]
+
+    async def versions(self, name: str) -> list[Model]:
+        """A name's versions, the oldest first."""
+        request = registry_pb2.ListVersionsRequest(name=name)
+        found = await self._session.pages("ListVersions", request, "versions")
+        return [Model.decode(version, self._session.settings) for version in found]
+
+    async def _move(self, method: str, request: Any, expected: int | None, retry: Retry) -> Model:
+        with encoding:
+            assign(request, expected_version=expected)
+        # A repeat of a compare-and-swap that had worked would be reported as a conflict.
+        reply = await self._session.call(
+            method, request, retry=retry if expected is None else Retry.UNSENT
+        )
+        self._session.wrote(reply.model.name, reply.move.revision)
+        return Model.decode(reply.model, self._session.settings)
+
+    async def promote(self, model: ModelRef, *, expected_version: int | None = None) -> Model:
+        """Make a version live; with `expected_version`, only if that one is live (0: none)."""
+        request = registry_pb2.PromoteRequest(model=reference(model))
+        return await self._move("Promote", request, expected_version, Retry.SAFE)
+
+    async def rollback(self, name: str, *, expected_version: int | None = None) -> Model:
+        """Return to the version that was live before this one."""
+        request = registry_pb2.RollbackRequest(name=name)
+        return await self._move("Rollback", request, expected_version, Retry.UNSENT)
+
+    async def set_alias(
+        self, model: ModelRef, alias: str, *, expected_version: int | None = None
+    ) -> Model:
+        """Point an alias at a version, which is then also "name@alias"."""
+        request = registry_pb2.SetAliasRequest(model=reference(model), alias=alias)
+        return await self._move("SetAlias", request, expected_version, Retry.SAFE)
+
+    async def delete_alias(self, name: str, alias: str) -> Move:
+        """Remove an alias other than "live"."""
+        request = registry_pb2.DeleteAliasRequest(name=name, alias=alias)
+        reply = await self._session.call("DeleteAlias", request, retry=Retry.UNSENT)
+        self._session.wrote(name, reply.move.revision)
+        return Move.decode(reply.move)
+
+    async def history(self, name: str, *, limit: int | None = None) -> list[Move]:
+        """The moves of a name's aliases, the newest first."""
+        request = registry_pb2.ListMovesRequest(name=name)
+        moves = await self._session.pages("ListMoves", request, "moves", limit)
+        return [Move.decode(move) for move in moves]
+
+    async def delete(self, model: ModelRef) -> list[int]:
+        """Delete "name:3", or every version of "name". Returns the numbers that were deleted."""
+        request = registry_pb2.DeleteModelRequest(model=reference(model))
+        reply = await self._session.call("DeleteModel", request, retry=Retry.UNSENT)
+        self._session.wrote(name_of(request.model), reply.revision)
+        return reply.versions[:]
+
+    async def export_model(
+        self, model: ModelRef, path: FilePath, *, timeout: float | None = None
+    ) -> Path:
+        """Write a version, with its encoding, to one data-only file."""
+        request = registry_pb2.ExportModelRequest(model=reference(model))
+        save = partial(save_chunks, path, self._session.transport)
+        return await self._session.gather("ExportModel", request, save, timeout)
+
+    async def import_model(
+        self,
+        path: FilePath,
+        name: str | None = None,
+        *,
+        promote: bool = True,
+        timeout: float | None = None,
+    ) -> Model:
+        """Store an exported file as the next version of `name`, by default its original one."""
+
+        def requests() -> Iterator[registry_pb2.ImportModelRequest]:
+            yield registry_pb2.ImportModelRequest(name=name, hold=not promote)
+            for chunk in read_chunks(path):
+                yield registry_pb2.ImportModelRequest(chunk=chunk)
+
+        timeout = self._session.allow(timeout, count_chunks(path))
+        reply = await self._session.call("ImportModel", Messages(requests), timeout, Retry.UNSENT)
+        self._session.wrote(reply.model.name, reply.revision)
+        return Model.decode(reply.model, self._session.settings)
+
+    async def prune(
+        self,
+        name: str | None = None,
+        *,
+        keep_versions: int | None = None,
+        older_than_days: float | None = None,
+        dry_run: bool = False,
+        timeout: float | None = None,
+    ) -> Pruned:
+        """Delete old versions and ended jobs, and never a version that an alias names."""
+        request = registry_pb2.PruneRequest(name=name, dry_run=dry_run)
+        with encoding:
+            assign(request, keep_versions=keep_versions, older_than_days=older_than_days)
+        reply = await self._session.call("Prune", request, timeout, Retry.UNSENT)
+        return Pruned(reply.versions[:], reply.version_count, reply.job_count, reply.size_bytes)
+
+    async def backup(self, path: FilePath, *, timeout: float | None = None) -> Path:
+        """Write a consistent copy of the store, as a tar archive of a data directory."""
+        save = partial(save_chunks, path, self._session.transport)
+        return await self._session.gather("Backup", registry_pb2.BackupRequest(), save, timeout)

@@ -1,0 +1,107 @@
+"""Fits and their jobs."""
+
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar, Unpack
+
+from separatrix.calls.datasets import DatasetCalls
+from separatrix.errors import encoding
+from separatrix.jobs import JobHandle, Tracker, wait_limit
+from separatrix.model import Model, ModelRef, reference
+from separatrix.options import TrainOptions, UpdateOptions, assign, train_request, update_request
+from separatrix.retries import Retry
+from separatrix.v1.training_pb2 import ListJobsRequest, TrainRequest, UpdateRequest
+from separatrix.wire.labels import encode_labels
+
+Handle = TypeVar("Handle", bound=JobHandle)
+
+
+class TrainingCalls(DatasetCalls, Generic[Handle]):
+    _handle: type[Handle]
+
+    async def _start(
+        self,
+        request: TrainRequest | UpdateRequest,
+        X: Any,
+        y: Any,
+        options: UpdateOptions,
+        wait: bool,
+    ) -> Tracker:
+        """With `wait` and no progress to show, the one call also waits for the model."""
+        progress, timeout = options.get("progress", False), options.get("timeout")
+        request.detach = bool(progress) or not wait
+        async with self._attach(request, X, y, options.get("sample_weight"), timeout) as rows:
+            method = "Update"
+            if isinstance(request, TrainRequest):
+                method = "Train"
+                if rows.classes and not request.HasField("classes"):
+                    with encoding:
+                        request.classes.CopyFrom(encode_labels(rows.classes, "the categories of y"))
+            limit = (
+                self._session.allow(timeout, rows.chunks) if request.detach else wait_limit(timeout)
+            )
+            reply = await self._session.call(method, request, limit, Retry.STARTS_JOB)
+        return Tracker.of(self._session, reply.job, progress)
+
+    async def train(
+        self,
+        name: str,
+        X: Any,
+        y: Any = None,
+        algorithm: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        **options: Unpack[TrainOptions],
+    ) -> Model:
+        """Fit a new version of `name` and wait for it. The default algorithm is logistic.
+
+        X is a list, an array, a sparse matrix, a table or an uploaded `Dataset`, of any size.
+        y holds a label for each row, or names a column of X.
+        """
+        with encoding:
+            request = train_request(name, algorithm, params, options)
+        tracker = await self._start(request, X, y, options, wait=True)
+        return await tracker.result(options.get("timeout"))
+
+    async def submit(
+        self,
+        name: str,
+        X: Any,
+        y: Any = None,
+        algorithm: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        **options: Unpack[TrainOptions],
+    ) -> Handle:
+        """As `train`, but return the job as soon as it is stored."""
+        with encoding:
+            request = train_request(name, algorithm, params, options)
+        return self._handle(await self._start(request, X, y, options, wait=False))
+
+    async def update(
+        self, model: ModelRef, X: Any, y: Any = None, **options: Unpack[UpdateOptions]
+    ) -> Model:
+        """Continue a version on new rows, and wait for the child version."""
+        with encoding:
+            request = update_request(reference(model), options)
+        tracker = await self._start(request, X, y, options, wait=True)
+        return await tracker.result(options.get("timeout"))
+
+    async def submit_update(
+        self, model: ModelRef, X: Any, y: Any = None, **options: Unpack[UpdateOptions]
+    ) -> Handle:
+        """As `update`, but return the job as soon as it is stored."""
+        with encoding:
+            request = update_request(reference(model), options)
+        return self._handle(await self._start(request, X, y, options, wait=False))
+
+    def job(self, job_id: str) -> Handle:
+        """A handle on a job. Nothing is sent until it is used."""
+        return self._handle(Tracker(self._session, job_id))
+
+    async def jobs(
+        self, name: str | None = None, *, state: str | None = None, limit: int | None = None
+    ) -> list[Handle]:
+        """The jobs, the newest first; optionally only those of one name or in one state."""
+        request = ListJobsRequest()
+        with encoding:
+            assign(request, name=name, state=state)
+        jobs = await self._session.pages("ListJobs", request, "jobs", limit)
+        return [self._handle(Tracker.of(self._session, job)) for job in jobs]

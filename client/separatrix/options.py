@@ -1,0 +1,151 @@
+"""The keyword options of a fit, and the requests that they become."""
+
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+from google.protobuf.message import Message
+from numpy.typing import ArrayLike
+
+from separatrix.progress import Progress
+from separatrix.v1.data_pb2 import ColumnType, TextOptions
+from separatrix.v1.training_pb2 import ClassWeights, Search, TrainRequest, UpdateRequest
+from separatrix.wire.enums import enum_number
+from separatrix.wire.errors import WireError
+from separatrix.wire.labels import encode_labels
+from separatrix.wire.params import encode_algorithm
+
+_USUAL_PATIENCE = 10
+
+
+class UpdateOptions(TypedDict, total=False):
+    """Options of every fit. None leaves one unset."""
+
+    sample_weight: ArrayLike | str | None
+    class_weight: Mapping[Any, float] | Literal["balanced"] | None
+    validation: float | None
+    promote: str | bool | None
+    progress: Progress
+    request_id: str | None
+    timeout: float | None
+
+
+class TrainOptions(UpdateOptions, total=False):
+    """Options of a fit from nothing."""
+
+    classes: Sequence[Any] | ArrayLike | None
+    early_stopping: int | bool | None
+    scale: str | None
+    seed: int | None
+    columns: Mapping[str, str] | None
+    text: Mapping[str, Any] | str | None
+    search: Mapping[str, Any] | None
+    folds: int | None
+    time_budget: float | None
+
+
+def _check_names(given: Iterable[str], known: Iterable[str], what: str) -> None:
+    if unknown := sorted(set(given).difference(known)):
+        raise WireError(f"there is no {what} {unknown[0]!r}. Known: {', '.join(sorted(known))}")
+
+
+def assign(message: Message, **values: Any) -> None:
+    """Set the scalar fields that are not None, and name the one that does not take its value."""
+    for name, value in values.items():
+        if value is None:
+            continue
+        if enum := message.DESCRIPTOR.fields_by_name[name].enum_type:
+            value = enum_number(enum, value, name)
+        try:
+            setattr(message, name, value)
+        except (TypeError, ValueError, OverflowError):
+            raise WireError(f"{name} cannot be {value!r}") from None
+
+
+def _write_class_weights(message: ClassWeights, class_weight: Any) -> None:
+    if isinstance(class_weight, Mapping):
+        message.classes.CopyFrom(encode_labels(list(class_weight), "class_weight"))
+        try:
+            message.weights.extend(map(float, class_weight.values()))
+        except (TypeError, ValueError):
+            raise WireError("the values of class_weight must be numbers") from None
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        message.balanced = True
+    elif class_weight is not None:
+        raise WireError(f'class_weight must be a dict or "balanced", not {class_weight!r}')
+
+
+def _write_text(message: TextOptions, text: Mapping[str, Any] | str) -> None:
+    settings = text if isinstance(text, Mapping) else {"weighting": text}
+    _check_names(settings, list(TextOptions.DESCRIPTOR.fields_by_name), "text option")
+    assign(message, **settings)
+
+
+def _grid_value(name: str, value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_grid_value(name, item) for item in value]
+    if value is None and name in ("penalty", "scale"):
+        return "none"
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise WireError(f"the search cannot try {value!r} for {name!r}")
+
+
+def _write_grid(message: Search, search: Mapping[str, Any]) -> None:
+    for name, values in search.items():
+        several = isinstance(values, Iterable) and not isinstance(values, str)
+        message.grid[name].extend([_grid_value(name, v) for v in (values if several else [values])])
+
+
+def _mapping(value: Any, what: str) -> Mapping[str, Any]:
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise WireError(f"{what} must be a dict whose keys are names, not {value!r}")
+    return value
+
+
+def _write_shared(request: TrainRequest | UpdateRequest, options: UpdateOptions) -> None:
+    promote = options.get("promote")
+    if isinstance(promote, bool):
+        promote = "always" if promote else "never"
+    request_id = options.get("request_id") or uuid.uuid4().hex
+    assign(request, request_id=request_id, validation=options.get("validation"), promote=promote)
+    _write_class_weights(request.class_weights, options.get("class_weight"))
+
+
+def update_request(model: str, options: UpdateOptions) -> UpdateRequest:
+    """The request without its rows."""
+    _check_names(options, UpdateOptions.__optional_keys__, "option")
+    request = UpdateRequest()
+    assign(request, model=model)
+    _write_shared(request, options)
+    return request
+
+
+def train_request(
+    name: str, algorithm: str | None, params: Mapping[str, Any] | None, options: TrainOptions
+) -> TrainRequest:
+    """The request without its rows."""
+    _check_names(options, TrainOptions.__optional_keys__, "option")
+    params = _mapping(params, "params")
+    if (time_budget := options.get("time_budget")) is not None:
+        params = {**params, "time_budget": time_budget}
+    request = TrainRequest(algorithm=encode_algorithm(algorithm, params))
+    patience = options.get("early_stopping") or None
+    assign(request, early_stopping=_USUAL_PATIENCE if patience is True else patience)
+    assign(request, name=name, scale=options.get("scale"), seed=options.get("seed"))
+    _write_shared(request, options)
+    if (classes := options.get("classes")) is not None:
+        request.classes.CopyFrom(encode_labels(classes, "classes"))
+    for column, kind in _mapping(options.get("columns"), "columns").items():
+        request.columns[column] = enum_number(
+            ColumnType.DESCRIPTOR, kind, f"the type of {column!r}"
+        )
+    _write_text(request.text, options.get("text") or {})
+    _write_grid(request.search, _mapping(options.get("search"), "search"))
+    assign(request.search, folds=options.get("folds"))
+    return request

@@ -1,0 +1,63 @@
+"""Showing a fit's events as they arrive."""
+
+import math
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import TypeAlias
+
+from separatrix.results import Iteration
+
+Progress: TypeAlias = bool | Callable[[Iteration], object]
+_REDRAW_SECONDS = 0.1
+_LOG_SECONDS = 5.0
+
+
+class _Line:
+    """One line on standard error: redrawn on a terminal, repeated now and then in a log."""
+
+    def __init__(self) -> None:
+        self._terminal = sys.stderr.isatty()
+        self._due = -math.inf
+        self._unshown: Iteration | None = None
+        self._width = 0
+
+    def update(self, step: Iteration) -> None:
+        self._unshown = step
+        if (now := monotonic()) >= self._due:
+            self._due = now + (_REDRAW_SECONDS if self._terminal else _LOG_SECONDS)
+            self._draw(step)
+
+    def _draw(self, step: Iteration) -> None:
+        figures = [f"{name} {value:.6g}" for name, value in step.metrics.items()]
+        words = [f"{step.seconds:.1f}s", step.part, f"iteration {step.iteration}", *figures]
+        # A part is named after labels, which must not reach a terminal as escape sequences.
+        text = "".join(filter(str.isprintable, "  ".join(filter(None, words))))
+        if self._terminal:
+            text = text[: shutil.get_terminal_size().columns - 1]
+            print(f"\r{text:{self._width}}", end="", file=sys.stderr, flush=True)
+            self._width = len(text)
+        else:
+            print(text, file=sys.stderr, flush=True)
+        self._unshown = None
+
+    def close(self) -> None:
+        if self._unshown:
+            self._draw(self._unshown)
+        if self._width:
+            print(file=sys.stderr)
+
+
+@contextmanager
+def reporter(progress: Progress) -> Iterator[Callable[[Iteration], object]]:
+    """The caller's own function, or else the progress line."""
+    if callable(progress):
+        yield progress
+        return
+    line = _Line()
+    try:
+        yield line.update
+    finally:
+        line.close()
