@@ -8,9 +8,12 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from separatrix_server.errors import NotPossible
 from separatrix_server.learning.fitting import Parent, Problem, Report, Step, StopReason
 from separatrix_server.learning.model import Array, Model, read_only
 from separatrix_server.learning.threads import Crew
+
+M = TypeVar("M", bound=Model)
 
 # A model is as unfinished as its least finished plane.
 _WORST_FIRST: tuple[StopReason, ...] = ("not_separable", "iteration_limit", "no_progress")
@@ -53,13 +56,20 @@ def class_rows(y: Array, classes: int) -> list[Array]:
 def planes_of(problem: Problem, multiclass: str) -> list[Plane]:
     """The planes of "ovr" or "ovo", in the order in which models hold them."""
     names = problem.class_names
-    rows = class_rows(problem.y, len(names)) if multiclass == "ovo" and len(names) > 2 else None
+    rows = class_rows(problem.y, len(names)) if multiclass == "ovo" and len(names) > 2 else []
     return [
         Plane(f"{names[high]} vs rest", high, None)
         if low is None
-        else Plane(f"{names[low]} vs {names[high]}", high, rows and (rows[low], rows[high]) or None)
+        else Plane(f"{names[low]} vs {names[high]}", high, (rows[low], rows[high]) if rows else None)
         for low, high in _sides(multiclass, len(names))
     ]
+
+
+def parent_model(parent: Parent, kind: type[M], multiclass: str) -> M:
+    """An imported model need not be what its parameters say."""
+    if not isinstance(parent.model, kind) or parent.model.settings["rule"] != multiclass:
+        raise NotPossible("the model was not made with its parameters, so it cannot be updated")
+    return parent.model
 
 
 def inherited(values: Array, parent: Parent, multiclass: str, classes: int) -> Array:
@@ -100,7 +110,7 @@ def _advance_copy(advance: Callable[[S], Sequence[Report]], part: S) -> tuple[S,
     part = copy.copy(part)
     for name, value in vars(part).items():
         if isinstance(value, np.ndarray) and value.flags.writeable:
-            setattr(part, name, value.copy())
+            setattr(part, name, value.copy(order="K"))
     return part, advance(part)
 
 
@@ -122,7 +132,8 @@ def train_parts(
     model = partial(snapshot, parts)
     if len(parts) == 1:
         while parts[0].stop_reason is None:
-            yield Step(advance(parts[0]), model, checkpoint=True)
+            reports = advance(parts[0])
+            yield Step(reports, model, checkpoint=bool(reports))
         return
     waiting = iter(range(len(parts)))
     limit = most_open or len(parts)
@@ -133,6 +144,6 @@ def train_parts(
         whole = running[-1] == len(parts) - 1 or len(running) < limit
         for index, (part, reports) in zip(running, rounds, strict=True):
             parts[index] = part
-            yield Step(reports, model, checkpoint=whole and index == running[-1])
+            yield Step(reports, model, checkpoint=whole and index == running[-1] and bool(reports))
         running = [index for index in running if parts[index].stop_reason is None]
         running += islice(waiting, limit - len(running))
