@@ -1,5 +1,10 @@
+import uuid
+
+import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
+
+from tests.servers import Server
 
 settings.register_profile(
     "seeded",
@@ -11,3 +16,37 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 threadpool_limits(1, "blas")
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """Shared by all tests, which keep apart by their models' names."""
+    with Server(tmp_path_factory.mktemp("server")) as shared:
+        yield shared
+    assert "internal error" not in shared.log, shared.log
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    with server.client() as connected:
+        yield connected
+
+
+@pytest.fixture
+def name():
+    return f"m{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    """Starts private servers, each with one worker unless it is told otherwise."""
+    started = []
+
+    def start(*flags, **variables):
+        folder = tmp_path / f"server{len(started)}"
+        started.append(Server(folder, *flags, **{"workers": 1} | variables))
+        return started[-1].start()
+
+    yield start
+    for each in started:
+        each.kill()

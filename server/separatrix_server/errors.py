@@ -64,3 +64,43 @@ class Unauthenticated(Refusal):
 
 class Forbidden(Refusal):
     reason = "FORBIDDEN"
+
+
+class DiskFull(OverLimit):
+    reason = "DISK_FULL"
+
+    def __init__(
+        self, message: str = "the server's disk is full, and nothing was stored", reason: str = ""
+    ) -> None:
+        super().__init__(message, reason)
+
+
+# The status by which the contract knows each kind, in replies and in a failed job's record.
+CODES: dict[type[Refusal], str] = {
+    InvalidInput: "INVALID_ARGUMENT",
+    NotFound: "NOT_FOUND",
+    AlreadyExists: "ALREADY_EXISTS",
+    NotPossible: "FAILED_PRECONDITION",
+    Conflict: "ABORTED",
+    OverLimit: "RESOURCE_EXHAUSTED",
+    Damaged: "DATA_LOSS",
+    Unavailable: "UNAVAILABLE",
+    Cancelled: "CANCELLED",
+    Unauthenticated: "UNAUTHENTICATED",
+    Forbidden: "PERMISSION_DENIED",
+    Refusal: "INTERNAL",
+}
+
+
+def code_of(refusal: Refusal) -> str:
+    return next(CODES[kind] for kind in type(refusal).__mro__ if kind in CODES)
+
+
+def quoted(value: object) -> str:
+    """A caller's value, short enough for a message."""
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def byte_count(size: float) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.1f} MiB"

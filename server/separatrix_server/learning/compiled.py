@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import numba
 from filelock import FileLock
 from numba.core.caching import FunctionCache
+from numba.core.registry import cpu_target
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -43,3 +44,25 @@ def vector_kernel(function: F) -> F:
     Full fastmath would also assume that there is no NaN or infinity.
     """
     return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def lean_kernel(function: F) -> F:
+    """As `kernel`, for code that allocates nothing: its arrays are not reference-counted."""
+    return _compile(function, _nrt=False)
+
+
+def inlined(function: F) -> F:
+    """A piece of a `lean_kernel`, merged into its callers. Python cannot call it."""
+    return _compile(
+        function, _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
+    )
+
+
+def cache_folder() -> Path:
+    """A writable folder of numba's cache: under NUMBA_CACHE_DIR, beside the code, or the user's."""
+    return Path(FunctionCache(cache_folder).cache_path)
+
+
+def start_compiler() -> None:
+    """Load numba's own tables, which the first use of any kernel would otherwise wait for."""
+    cpu_target.target_context.refresh()

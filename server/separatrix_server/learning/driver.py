@@ -37,7 +37,7 @@ class _Thinner:
 
     def keep(self, reports: Sequence[Report]) -> list[Report]:
         now = time.monotonic()
-        deadline = now + max(0.05, (now - self._started) / 100) * max(1, len(self._due) // 10)
+        deadline = now + max(0.25, (now - self._started) / 100) * max(1, len(self._due) // 10)
         kept = []
         for report in reports:
             iteration, moment = self._due.get(report.part, (0, 0.0))
@@ -100,10 +100,11 @@ def _run(fit: Fit, supervision: Supervision) -> Outcome:
             metrics = step.reports[-1].metrics
         if validator.exhausted and validator.best:
             return Outcome(validator.best, "early_stopping")
-        if reason := supervision.interruption():
-            if step.snapshot is None:
-                raise Cancelled("the fit was stopped before it had a model to keep")
+        reason = supervision.interruption()
+        if reason and step.snapshot:
             return Outcome(step.snapshot(), reason, metrics)
+        if reason == "stopped":  # one that is out of time goes on until it has a model
+            raise Cancelled("the fit was stopped before it had a model to keep")
 
 
 def drive(fit: Fit, supervision: Supervision | None = None) -> Outcome:

@@ -8,8 +8,9 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -35,6 +36,16 @@ def thread_count() -> int:
     return 1 if getattr(_inside, "task", False) else core_count()
 
 
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Within the block, this thread spreads no work: the other cores are taken."""
+    before, _inside.task = getattr(_inside, "task", False), True
+    try:
+        yield
+    finally:
+        _inside.task = before
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(core_count(), "compute", setattr, (_inside, "task", True))
@@ -57,11 +68,10 @@ def in_threads(task: Callable[[T], R], items: Iterable[T]) -> list[R]:
             results[index] = task(item)
 
     futures = [_pool().submit(work) for _ in range(helpers)]
-    _inside.task = True
     try:
-        work()
+        with single_threaded():
+            work()
     finally:
-        _inside.task = False
         pending.clear()
         for future in futures:
             if not future.cancel():
@@ -87,8 +97,11 @@ class Crew(Protocol):
 
         A task may run in another process, and twice. So it is a module-level function or a
         `functools.partial` of one, and its only effect is its result. Large arrays in the task
-        and in the items travel by reference.
+        and in the items travel by reference, so one that is read-only must never change.
         """
+
+    def as_finished(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        """As `map`, for long tasks with small results, which come in any order."""
 
 
 class ThreadCrew:
@@ -111,5 +124,15 @@ class ThreadCrew:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
+        finally:
+            wait([future for future in running if not future.cancel()])
+
+    def as_finished(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        if self.width == 1 or len(items) == 1:
+            yield from map(task, items)
+            return
+        running = [_pool().submit(task, item) for item in items]
+        try:
+            yield from (future.result() for future in as_completed(running))
         finally:
             wait([future for future in running if not future.cancel()])

@@ -1,0 +1,38 @@
+"""Collects abandoned uploads, and files that no row names."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from separatrix_server.registry import datasets, jobs, versions
+from separatrix_server.registry.directory import remove
+from separatrix_server.registry.store import Store
+from separatrix_server.settings import Settings
+
+
+def _untouched_since(path: Path, moment: float) -> bool:
+    with suppress(FileNotFoundError):
+        return all(each.stat().st_mtime < moment for each in (path, *path.glob("*")))
+    return False
+
+
+def sweep(store: Store, settings: Settings, nothing_in_flight: bool = False) -> None:
+    """A file is written before its row, so a recent one without a row is left alone."""
+    directory, now = store.directory, time.time()
+    abandoned = now - settings.abandoned_seconds
+    with store.database.write() as sql:
+        idle = datasets.drop_idle(sql, abandoned, now - settings.dataset_idle_seconds)
+    for dataset_id in idle:
+        remove(directory.datasets / dataset_id)
+    found = [
+        path
+        for folder in (directory.models, directory.datasets, directory.scratch)
+        for path in folder.iterdir()
+    ]
+    with store.database.read() as sql:
+        named = versions.file_names(sql) | datasets.ids(sql) | jobs.unfinished_ids(sql)
+    for path in found:
+        if path.name.partition("-")[0] not in named and (
+            nothing_in_flight or _untouched_since(path, abandoned)
+        ):
+            remove(path)

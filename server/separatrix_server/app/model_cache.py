@@ -1,0 +1,122 @@
+"""Resolves references to loaded models, from memory alone once they are warm."""
+
+import threading
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from separatrix.v1.model_pb2 import ModelVersion
+from separatrix_server.registry import versions
+from separatrix_server.registry.model_files import load_model
+from separatrix_server.registry.pipeline import Pipeline
+from separatrix_server.registry.references import Reference, parse_reference
+from separatrix_server.registry.store import Store
+
+# Besides its arrays, a model holds Python objects, and tables that it derives from them.
+_OVERHEAD_BYTES = 2**15
+_BYTES_FOR_EACH_STORED = 2
+
+
+@dataclass(slots=True)
+class Loaded:
+    record: ModelVersion
+    pipeline: Pipeline
+    size: int
+    last_use: int = 0
+
+
+class _Name(NamedTuple):
+    revision: int
+    aliases: dict[str, int]
+
+
+class ModelCache:
+    def __init__(self, store: Store, capacity: int) -> None:
+        self._store, self._capacity = store, capacity
+        self._names: dict[str, _Name] = {}  # those that have a loaded version
+        self._loaded: dict[tuple[str, int], Loaded] = {}
+        self._clock = count()
+        self._lock = threading.Lock()  # for changes; readers take none
+        self._loading: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self.size = 0
+
+    def get(self, model: str, min_revision: int = 0) -> Loaded:
+        reference = parse_reference(model)
+        loaded = self._warm(reference, min_revision) or self._load(reference, min_revision)
+        loaded.last_use = next(self._clock)
+        return loaded
+
+    def _warm(self, reference: Reference, min_revision: int) -> Loaded | None:
+        name, version, alias = reference
+        known = self._names.get(name)
+        if known is None or known.revision < min_revision:
+            return None
+        return self._loaded.get((name, known.aliases.get(alias, 0) if alias else version or 0))
+
+    def _load(self, reference: Reference, min_revision: int) -> Loaded:
+        with self._lock:
+            turn = self._loading.setdefault(str(reference), threading.Semaphore())
+        with turn:  # a burst of calls for a cold model reads its file once
+            if loaded := self._warm(reference, min_revision):
+                return loaded
+            with self._store.database.read() as sql:
+                record, file = versions.find(sql, reference)
+            key = (record.name, record.version)
+            loaded = self._loaded.get(key)
+            if loaded is None:
+                try:
+                    pipeline = load_model(self._store.directory.models, file, record)
+                except Exception:
+                    with self._store.database.read() as sql:  # deleted meanwhile is not damaged
+                        versions.find(sql, Reference(*key, None))
+                    raise
+                size = _OVERHEAD_BYTES + _BYTES_FOR_EACH_STORED * file.size
+                loaded = Loaded(record, pipeline, size, next(self._clock))
+                self._admit(key, loaded)
+            self.refresh(record.name)
+            return loaded
+
+    def _admit(self, key: tuple[str, int], loaded: Loaded) -> None:
+        with self._lock:
+            if self._loaded.setdefault(key, loaded) is loaded:
+                self.size += loaded.size
+            # The newcomer stays even if it alone is too large, or each call would read it again.
+            while self.size > self._capacity and len(self._loaded) > 1:
+                others = (other for other in self._loaded if other != key)
+                self._evict(min(others, key=lambda other: self._loaded[other].last_use))
+
+    def _evict(self, key: tuple[str, int]) -> None:
+        if loaded := self._loaded.pop(key, None):
+            self.size -= loaded.size
+        if not self._versions_of(key[0]):
+            self._names.pop(key[0], None)
+
+    def _versions_of(self, name: str) -> list[int]:
+        return [version for known, version in list(self._loaded) if known == name]
+
+    def refresh(self, name: str) -> None:
+        """Catch up with a change to a name. Whoever makes one calls this before replying."""
+        if not (numbers := self._versions_of(name)):
+            return
+        try:
+            with self._store.database.read() as sql:
+                fresh = _Name(versions.revision_of(sql, name), versions.aliases_of(sql, name))
+                deleted = set(numbers) - versions.existing(sql, name, numbers)
+        except Exception:
+            self._names.pop(name, None)  # known to be behind: the next call must ask again
+            raise
+        with self._lock:
+            if name not in self._names or self._names[name].revision < fresh.revision:
+                self._names[name] = fresh
+            for version in deleted:
+                self._evict((name, version))
+
+    def follow_others(self) -> None:
+        """Catch up with the changes that other processes have made."""
+        if known := dict(self._names):
+            with self._store.database.read() as sql:
+                current = versions.revisions(sql, known)
+            for name, revision in current.items():
+                if revision != known[name].revision:
+                    self.refresh(name)

@@ -1,0 +1,203 @@
+"""The registry's operations."""
+
+import math
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from sqlalchemy import Connection
+
+from separatrix.v1.model_pb2 import ModelVersion
+from separatrix.v1.registry_pb2 import ModelSummary, Move, PruneRequest, PruneResponse
+from separatrix.wire.params import decode_algorithm, with_defaults
+from separatrix_server.app.model_cache import Loaded, ModelCache
+from separatrix_server.app.uploads import check_room, check_shape
+from separatrix_server.errors import InvalidInput, NotFound, NotPossible
+from separatrix_server.learning.catalog import find_algorithm
+from separatrix_server.logs import log
+from separatrix_server.registry import datasets, jobs, versions
+from separatrix_server.registry.directory import file_chunks, remove
+from separatrix_server.registry.model_files import ModelFile, load_model, read_model, save_model
+from separatrix_server.registry.pages import Page, PageRequest
+from separatrix_server.registry.pipeline import Pipeline
+from separatrix_server.registry.references import (
+    LIVE,
+    Reference,
+    check_alias,
+    check_name,
+    parse_reference,
+)
+from separatrix_server.registry.store import Store
+from separatrix_server.settings import Settings
+from separatrix_server.workers.fit.description import describe_columns
+from separatrix_server.workers.fit.targets import check_class_count
+
+_MOST_LISTED = 10_000
+
+
+def _as_imported(record: ModelVersion, pipeline: Pipeline) -> None:
+    """Drop what belongs to another store, and take the facts from the validated arrays."""
+    for field in ("version", "job_id", "parent_version", "aliases"):
+        record.ClearField(field)
+    record.algorithm.CopyFrom(with_defaults(record.algorithm))
+    target = find_algorithm(decode_algorithm(record.algorithm)[0]).target
+    if (target == "numbers") == bool(len(pipeline.classes)) or min(record.seed, record.rows) < 0:
+        raise InvalidInput(
+            "the model file does not match its own description", "INVALID_MODEL_FILE"
+        )
+    record.inputs, record.features = pipeline.encoder.inputs, pipeline.encoder.features
+    record.has_probabilities = pipeline.model.has_probabilities
+    del record.columns[:]
+    record.columns.extend(describe_columns(pipeline.encoder.columns))
+
+
+class Models:
+    def __init__(self, store: Store, settings: Settings, cache: ModelCache) -> None:
+        self._database, self._directory = store.database, store.directory
+        self._settings, self._cache = settings, cache
+
+    def get(self, model: str) -> ModelVersion:
+        with self._database.read() as sql:
+            return versions.find(sql, parse_reference(model)).record
+
+    def load(self, model: str) -> Loaded:
+        """The version that the database names now, which the cache may not yet know."""
+        record = self.get(model)
+        return self._cache.get(f"{record.name}:{record.version}")
+
+    def list_models(self, page: PageRequest) -> Page[ModelSummary]:
+        with self._database.read() as sql:
+            return versions.list_models(sql, page)
+
+    def list_versions(self, name: str, page: PageRequest) -> Page[ModelVersion]:
+        with self._database.read() as sql:
+            return versions.list_versions(sql, check_name(name), page)
+
+    def list_moves(self, name: str, page: PageRequest) -> Page[Move]:
+        with self._database.read() as sql:
+            return versions.list_moves(sql, check_name(name), page)
+
+    @contextmanager
+    def _changing(self, name: str) -> Iterator[Connection]:
+        with self._database.write() as sql:
+            yield sql
+        self._cache.refresh(name)
+
+    def _move(
+        self, sql: Connection, target: Reference, alias: str, cause: str, expected: int | None
+    ) -> tuple[ModelVersion, Move]:
+        name, number = target.name, versions.find(sql, target).record.version
+        move = versions.move(sql, name, alias, number, cause, expected)
+        log("alias moved", model=name, alias=alias, version=number, cause=cause)
+        return versions.find(sql, Reference(name, number, None)).record, move
+
+    def set_alias(
+        self, model: str, alias: str = LIVE, expected: int | None = None
+    ) -> tuple[ModelVersion, Move]:
+        """With the default alias, this is promotion."""
+        target = parse_reference(model)
+        cause = "promote" if check_alias(alias) == LIVE else "alias"
+        self.load(model)  # an alias must never move to a version that cannot answer
+        with self._changing(target.name) as sql:
+            return self._move(sql, target, alias, cause, expected)
+
+    def rollback(self, name: str, expected: int | None = None) -> tuple[ModelVersion, Move]:
+        with self._database.read() as sql:
+            self._cache.get(f"{name}:{versions.previous_live(sql, check_name(name))}")
+        with self._changing(name) as sql:
+            target = Reference(name, versions.previous_live(sql, name), None)
+            return self._move(sql, target, LIVE, "rollback", expected)
+
+    def delete_alias(self, name: str, alias: str) -> Move:
+        if check_alias(alias) == LIVE:
+            raise NotPossible("the live alias cannot be removed; promote another version instead")
+        with self._changing(check_name(name)) as sql:
+            versions.find(sql, Reference(name, None, alias))
+            return versions.move(sql, name, alias, 0, "alias")
+
+    def _remove_files(self, files: Iterable[ModelFile]) -> None:
+        for file in files:
+            remove(self._directory.models / file.name)
+
+    def delete(self, model: str) -> tuple[list[int], int]:
+        """The deleted versions, and the name's revision."""
+        reference = parse_reference(model)
+        name = reference.name
+        if "@" in model:
+            raise InvalidInput(f'delete takes "{name}" or "{name}:3", and not an alias')
+        with self._changing(name) as sql:
+            if reference.version is None:
+                files = versions.files_of(sql, name)
+                versions.forget_aliases(sql, name)
+            else:
+                record, file = versions.find(sql, reference)
+                if record.aliases:
+                    raise NotPossible(
+                        f"{reference} is still {' and '.join(record.aliases)}. Move that first, "
+                        f"or delete the whole of {name!r}",
+                        "VERSION_IN_USE",
+                    )
+                files = {record.version: file}
+            revision = versions.delete_versions(sql, name, files)
+        self._remove_files(files.values())
+        log("versions deleted", model=name, count=len(files))
+        return list(files), revision
+
+    def prune(self, request: PruneRequest) -> PruneResponse:
+        keep = request.keep_versions if request.HasField("keep_versions") else 10
+        days = request.older_than_days if request.HasField("older_than_days") else 30
+        if keep < 0 or not 0 <= days < math.inf:
+            raise InvalidInput("keep_versions and older_than_days must be finite and not negative")
+        name, before = request.name and check_name(request.name), time.time() - days * 86_400
+        with self._database.write() as sql:
+            if name and not versions.revision_of(sql, name):
+                raise NotFound(f"there is no model {name!r}", "MODEL_NOT_FOUND")
+            old, ended = (
+                versions.prunable(sql, name, keep, before),
+                jobs.ended_before(sql, name, before),
+            )
+            if not request.dry_run:
+                jobs.erase(sql, ended)
+                for each, files in old.items():
+                    versions.delete_versions(sql, each, files)
+        if not request.dry_run:
+            for each, files in old.items():
+                self._cache.refresh(each)
+                self._remove_files(files.values())
+        listed = [f"{each}:{number}" for each, files in old.items() for number in files]
+        return PruneResponse(
+            versions=listed[:_MOST_LISTED],
+            version_count=len(listed),
+            job_count=len(ended),
+            size_bytes=sum(file.size for files in old.values() for file in files.values()),
+        )
+
+    def export(self, model: str) -> Iterator[bytes]:
+        with self._database.read() as sql:
+            record, file = versions.find(sql, parse_reference(model))
+        load_model(self._directory.models, file, record)  # a damaged file must not pass for a copy
+        return file_chunks(self._directory.models / file.name)
+
+    def import_model(
+        self, chunks: Iterable[bytes], name: str, hold: bool
+    ) -> tuple[ModelVersion, int]:
+        """The new version, and the name's revision."""
+        with self._database.read() as sql:
+            stored = datasets.stored_bytes(sql)
+        with NamedTemporaryFile(dir=self._directory.scratch) as received:
+            for chunk in chunks:
+                received.write(chunk)
+                check_room(self._settings, stored + received.tell())
+            received.flush()
+            pipeline, record, _ = read_model(Path(received.name))
+        record.name = check_name(name or record.name)
+        _as_imported(record, pipeline)
+        check_shape(self._settings, 0, record.inputs, 0)
+        check_class_count(len(pipeline.classes), self._settings.max_classes)
+        file = save_model(self._directory.models, pipeline, record)
+        with self._changing(record.name) as sql:
+            revision = versions.add(sql, record, file, None if hold else "import")
+        log("version imported", model=record.name, version=record.version)
+        return record, revision

@@ -1,0 +1,103 @@
+"""Data sets: their upload, their limits and their end."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from separatrix.v1 import data_pb2
+from separatrix_server.errors import InvalidInput, OverLimit, byte_count
+from separatrix_server.registry import datasets
+from separatrix_server.registry.dataset_files import DatasetWriter, StoredDataset
+from separatrix_server.registry.directory import new_id, remove
+from separatrix_server.registry.store import Store
+from separatrix_server.settings import Settings
+from separatrix_server.workers.fit.targets import check_class_count
+
+
+class Uploaded(NamedTuple):
+    dataset_id: str
+    rows: int
+    columns: int
+    size_bytes: int
+
+
+def check_shape(settings: Settings, rows: int, columns: int, size: int) -> None:
+    for what, count, setting in (
+        ("rows", rows, "max_rows"),
+        ("columns", columns, "max_columns"),
+        ("bytes", size, "max_dataset_bytes"),
+    ):
+        if count > (most := getattr(settings, setting)):
+            raise OverLimit(
+                f"the data has {count:,} {what} or more, and the most is {most:,} "
+                f"(SEPARATRIX_{setting.upper()})",
+                "DATA_TOO_LARGE",
+            )
+
+
+def check_room(settings: Settings, stored: int) -> None:
+    if stored > settings.max_stored_bytes:
+        raise OverLimit(
+            f"models and data sets would pass the store's {byte_count(settings.max_stored_bytes)} "
+            "(SEPARATRIX_MAX_STORED_BYTES). Delete some, or run `separatrix prune`",
+            "STORE_FULL",
+        )
+
+
+class Uploads:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._database, self._folder = store.database, store.directory.datasets
+        self._settings = settings
+
+    def upload(
+        self, chunks: Iterable[data_pb2.Examples], single_use: bool, total_rows: int = 0
+    ) -> Uploaded:
+        settings, dataset_id = self._settings, new_id()
+        check_shape(settings, total_rows, 0, 0)
+        with self._database.read() as sql:
+            stored = datasets.stored_bytes(sql)
+        try:
+            writer = DatasetWriter(self._folder / dataset_id)
+            for chunk in chunks:
+                writer.append(chunk)
+                check_shape(settings, writer.rows, writer.columns, writer.size)
+                check_class_count(writer.distinct_strings, settings.max_classes)
+                check_room(settings, stored + writer.size)
+            if not writer.rows or total_rows not in (0, writer.rows):
+                announced = f"the {total_rows:,} announced" if total_rows else "at least one"
+                raise InvalidInput(f"the upload had {writer.rows:,} rows, not {announced}")
+            writer.finish()
+            with self._database.write() as sql:
+                check_room(settings, datasets.stored_bytes(sql) + writer.size)
+                datasets.add(sql, dataset_id, writer.size, single_use)
+        except BaseException:
+            remove(self._folder / dataset_id)
+            raise
+        return Uploaded(dataset_id, writer.rows, writer.columns, writer.size)
+
+    @contextmanager
+    def use(self, dataset_id: str) -> Iterator[StoredDataset]:
+        """Afterwards a single-use data set is gone, unless a job has been queued on it."""
+        with self._database.write() as sql:
+            datasets.touch(sql, dataset_id)
+        try:
+            yield StoredDataset(self._folder / dataset_id)
+        except OverLimit as refusal:
+            if refusal.reason != "OVERLOADED":  # that caller will try again
+                self.release(dataset_id)
+            raise
+        except BaseException:
+            self.release(dataset_id)
+            raise
+        self.release(dataset_id)
+
+    def release(self, dataset_id: str) -> None:
+        with self._database.write() as sql:
+            spent = datasets.release(sql, dataset_id)
+        if spent:
+            remove(self._folder / dataset_id)
+
+    def delete(self, dataset_id: str) -> None:
+        with self._database.write() as sql:
+            datasets.mark_deleted(sql, dataset_id)
+        self.release(dataset_id)

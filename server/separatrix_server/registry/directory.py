@@ -1,0 +1,91 @@
+"""The layout of a data directory, and how a file in it is made durable."""
+
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class DataDirectory:
+    root: Path
+
+    @property
+    def database(self) -> Path:
+        return self.root / "registry.db"
+
+    @property
+    def identity(self) -> Path:
+        return self.root / "store-id"
+
+    @property
+    def models(self) -> Path:
+        return self.root / "models"
+
+    @property
+    def datasets(self) -> Path:
+        return self.root / "datasets"
+
+    @property
+    def scratch(self) -> Path:
+        """Temporary files. One that belongs to a job has a name that starts with the job's id."""
+        return self.root / "scratch"
+
+    def attempt(self, job_id: str, attempt: int) -> Path:
+        return self.scratch / f"{job_id}-{attempt}"
+
+    def create(self) -> None:
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in (self.models, self.datasets, self.scratch):
+            folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
+def is_id(text: str) -> bool:
+    return re.fullmatch("[0-9a-f]{32}", text) is not None
+
+
+def sync(*paths: Path) -> None:
+    """Flush files to disk. A new file's name is durable only once its folder is flushed too."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_once(path: Path, text: str) -> str:
+    """Create a file that only its owner can read, unless it exists. Returns what it holds."""
+    if not path.exists():
+        draft = path.with_name(f".{new_id()}")
+        try:
+            draft.touch(mode=0o600)
+            draft.write_text(text + "\n")
+            sync(draft)
+            path.hardlink_to(draft)  # fails, where a rename would replace another replica's
+            sync(path.parent)
+        except FileExistsError:
+            pass
+        finally:
+            draft.unlink(missing_ok=True)
+    return path.read_text().strip()
+
+
+def file_chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(2**20):
+            yield chunk

@@ -1,0 +1,61 @@
+"""A store is a database and the data directory that belongs to it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import Connection, insert, select
+
+from separatrix_server.errors import NotPossible
+from separatrix_server.registry.database import Database
+from separatrix_server.registry.directory import DataDirectory, new_id, write_once
+from separatrix_server.registry.tables import identity, metadata, names
+
+
+@dataclass(frozen=True)
+class Store:
+    database: Database
+    directory: DataDirectory
+
+
+def _pair(database: Database, directory: DataDirectory) -> None:
+    """Beside the wrong database every model file would look unreferenced, and be collected."""
+    with database.write() as sql:
+        known = sql.scalar(select(identity.c.id))
+        if known is None and not directory.identity.exists():
+            sql.execute(insert(identity), {"id": (known := new_id())})
+        in_use = sql.execute(select(names).limit(1)).first() is not None
+    if in_use and not directory.identity.exists():
+        raise NotPossible(
+            f"the database's models are not in {directory.root}. "
+            "Every replica needs the same data directory, on a shared volume"
+        )
+    if known is None or write_once(directory.identity, known) != known:
+        raise NotPossible(
+            f"the data directory {directory.root} belongs to another database. Give that one with "
+            "--database, or move the store to PostgreSQL with `separatrix move-store`"
+        )
+
+
+def open_store(root: Path, url: str | None = None) -> Store:
+    directory = DataDirectory(root.resolve())
+    directory.create()
+    database = Database(url or directory.database)
+    try:
+        database.migrate()
+        _pair(database, directory)
+    except BaseException:
+        database.close()
+        raise
+    return Store(database, directory)
+
+
+def copy_tables(source: Connection, target: Database) -> None:
+    """Copy every row to an empty database, all or nothing."""
+    target.migrate()
+    with target.write() as sql:
+        if sql.execute(select(names).limit(1)).first() or sql.scalar(select(identity.c.id)):
+            raise NotPossible("the target database already holds a Separatrix store")
+        for table in metadata.sorted_tables:
+            rows = source.execute(select(table), execution_options={"yield_per": 200})
+            for batch in rows.mappings().partitions():
+                sql.execute(insert(table), [dict(row) for row in batch])

@@ -1,0 +1,123 @@
+"""The SQL schema. A change needs a migration; a test holds the two together."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+
+def _required(name: str, kind: Any, *arguments: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, *arguments, nullable=False, **options)
+
+
+def _key(name: str, kind: Any, *arguments: Any) -> Column[Any]:
+    return Column(name, kind, *arguments, primary_key=True, autoincrement=False)
+
+
+# One row, whose id is also a file in the data directory: the two belong together.
+identity = Table("identity", metadata, _key("id", Text))
+
+# A row outlives its versions, so that their numbers are never used again.
+names = Table(
+    "names",
+    metadata,
+    _key("name", Text),
+    _required("last_version", BigInteger),
+    _required("revision", BigInteger),  # rises with every change to the name
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    _key("name", Text, ForeignKey("names.name")),
+    _key("version", BigInteger),
+    _required("file", Text),
+    _required("checksum", Text),
+    _required("size", BigInteger),
+    _required("created", Double),
+    _required("record", LargeBinary),  # ModelVersion
+    Index("versions_by_size", "size"),
+)
+
+aliases = Table(
+    "aliases",
+    metadata,
+    _key("name", Text, ForeignKey("names.name")),
+    _key("alias", Text),
+    _required("version", BigInteger),
+)
+
+moves = Table(
+    "moves",
+    metadata,
+    _key("name", Text, ForeignKey("names.name")),
+    _key("revision", BigInteger),
+    _required("alias", Text),
+    _required("from_version", BigInteger),
+    _required("to_version", BigInteger),
+    _required("cause", Text),
+    _required("time", Double),
+)
+
+datasets = Table(
+    "datasets",
+    metadata,
+    _key("id", Text),
+    _required("size", BigInteger),
+    _required("single_use", Boolean),
+    _required("deleted", Boolean),  # its files stay until no job needs them
+    _required("used", Double),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    _key("id", Text),
+    _required("number", BigInteger, unique=True),  # the order of arrival
+    _required("name", Text),
+    Column("request_id", Text, unique=True),
+    _required("fingerprint", Text),
+    _required("is_update", Boolean),
+    Column("dataset_id", Text),
+    _required("state", BigInteger),  # JobState
+    _required("attempt", BigInteger),
+    _required("crashes", BigInteger),
+    _required("lease_until", Double),
+    _required("stop_and_keep", Boolean),
+    _required("last_sequence", BigInteger),
+    Column("started", Double),
+    Column("ended", Double),
+    _required("record", LargeBinary),  # Job, less what the columns hold
+    Index("jobs_by_state", "state", "number"),
+    Index("jobs_by_name", "name", "number"),
+)
+
+
+def _job_key() -> Column[Any]:
+    return _key("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"))
+
+
+# The TrainRequest or UpdateRequest, with any inline rows. Deleted when its job ends.
+requests = Table("requests", metadata, _job_key(), _required("request", LargeBinary))
+
+events = Table(
+    "events",
+    metadata,
+    _job_key(),
+    _key("last_sequence", BigInteger),
+    _required("batch", LargeBinary),  # IterationBatch
+)
+
+samples = Table("samples", metadata, _job_key(), _required("sample", LargeBinary))

@@ -1,0 +1,60 @@
+"""The scope and the admission lane of every RPC. One that is missing here cannot be served."""
+
+from typing import NamedTuple
+
+from separatrix_server.app.access import Scope
+
+
+class Policy(NamedTuple):
+    scope: Scope
+    lane: str
+
+
+PREDICT, TRAIN, ADMIN = Scope.PREDICT, Scope.TRAIN, Scope.ADMIN
+
+POLICIES: dict[str, dict[str, Policy]] = {
+    "separatrix.v1.TrainingService": {
+        "Train": Policy(TRAIN, "wait"),
+        "Update": Policy(TRAIN, "wait"),
+        "GetJob": Policy(TRAIN, "wait"),
+        "StreamIterations": Policy(TRAIN, "watch"),
+        "UploadDataset": Policy(TRAIN, "transfer"),
+        "DeleteDataset": Policy(TRAIN, "other"),
+        "ListJobs": Policy(TRAIN, "other"),
+        "CancelJob": Policy(TRAIN, "other"),
+        "GetPicture": Policy(TRAIN, "transfer"),  # it holds training rows
+    },
+    "separatrix.v1.PredictionService": {
+        "Predict": Policy(PREDICT, "predict"),
+        "PredictStream": Policy(PREDICT, "stream"),
+        "Transform": Policy(PREDICT, "predict"),
+        "Evaluate": Policy(PREDICT, "transfer"),  # of a stored data set: TRAIN
+    },
+    "separatrix.v1.RegistryService": {
+        "ListModels": Policy(PREDICT, "other"),
+        "GetModel": Policy(PREDICT, "other"),
+        "ListVersions": Policy(PREDICT, "other"),
+        "ListMoves": Policy(PREDICT, "other"),
+        "GetArrays": Policy(TRAIN, "transfer"),  # they can hold training rows
+        "ExportModel": Policy(TRAIN, "transfer"),
+        "Promote": Policy(ADMIN, "other"),
+        "Rollback": Policy(ADMIN, "other"),
+        "SetAlias": Policy(ADMIN, "other"),
+        "DeleteAlias": Policy(ADMIN, "other"),
+        "DeleteModel": Policy(ADMIN, "other"),
+        "ImportModel": Policy(ADMIN, "transfer"),
+        "Prune": Policy(ADMIN, "other"),
+        "Backup": Policy(ADMIN, "transfer"),
+    },
+    "inference.GRPCInferenceService": {
+        "ServerLive": Policy(Scope.PUBLIC, "health"),
+        "ServerReady": Policy(Scope.PUBLIC, "health"),
+        "ModelReady": Policy(PREDICT, "predict"),
+        "ServerMetadata": Policy(PREDICT, "predict"),
+        "ModelMetadata": Policy(PREDICT, "other"),
+        "ModelInfer": Policy(PREDICT, "predict"),
+    },
+    "grpc.reflection.v1alpha.ServerReflection": {
+        "ServerReflectionInfo": Policy(PREDICT, "stream"),
+    },
+}

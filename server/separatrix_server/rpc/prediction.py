@@ -1,0 +1,97 @@
+"""PredictionService."""
+
+from collections.abc import Iterator
+
+from separatrix.v1 import prediction_pb2 as pb
+from separatrix.wire.features import encode_matrix
+from separatrix.wire.labels import CodedLabels, write_labels
+from separatrix_server.app import serving
+from separatrix_server.app.access import Scope
+from separatrix_server.app.model_cache import Loaded
+from separatrix_server.app.service import Service
+from separatrix_server.app.serving import Question
+from separatrix_server.errors import InvalidInput
+from separatrix_server.registry.examples import Examples, decode_examples, decode_rows
+from separatrix_server.registry.pipeline import Answer
+from separatrix_server.rpc.handlers import Context, authorization
+
+_STREAMED_REPLY_BYTES = 3 * 2**20  # under the 4 MiB that a stock client accepts
+
+
+def _question(request: pb.PredictRequest) -> Question:
+    return Question(decode_rows(request.features), request.scores, request.probabilities)
+
+
+def _reply(model: Loaded, answer: Answer, filled: int, unseen: int) -> pb.PredictResponse:
+    record, (labels, ambiguous, scores, probabilities) = model.record, answer
+    reply = pb.PredictResponse(name=record.name, version=record.version)
+    write_labels(reply.labels, CodedLabels(model.pipeline.labels_of(labels)))
+    if filled or unseen:
+        reply.filled, reply.unseen = filled, unseen
+    if len(flagged := ambiguous.nonzero()[0]):
+        reply.ambiguous_rows.extend(flagged.tolist())
+    for field, values in ((reply.scores, scores), (reply.probabilities, probabilities)):
+        if values is not None:
+            reply.classes.CopyFrom(record.classes)
+            field.extend(values.ravel().tolist())
+    return reply
+
+
+class PredictionServicer:
+    def __init__(self, service: Service) -> None:
+        self._service, self._cache = service, service.cache
+        self._most_bytes = int(service.settings.max_message_bytes)
+
+    def Predict(self, request: pb.PredictRequest, _: Context) -> pb.PredictResponse:
+        model = self._cache.get(request.model, request.min_revision)
+        answer, filled, unseen = serving.predict(model, _question(request), self._most_bytes)
+        return _reply(model, answer, filled, unseen)
+
+    def PredictStream(
+        self, requests: Iterator[pb.PredictRequest], _: Context
+    ) -> Iterator[pb.PredictResponse]:
+        model = None
+        for request in requests:
+            if model is None or request.model:
+                model = self._cache.get(request.model, request.min_revision)
+            parts = serving.predict_in_parts(model, _question(request), _STREAMED_REPLY_BYTES)
+            for (answer, filled, unseen), more in parts:
+                reply = _reply(model, answer, filled, unseen)
+                reply.more = more
+                yield reply
+
+    def Evaluate(self, request: pb.EvaluateRequest, context: Context) -> pb.EvaluateResponse:
+        service = self._service
+        if request.HasField("data"):
+            return self._evaluate(request, decode_examples(request.data))
+        if not request.dataset_id:
+            raise InvalidInput("the request has no rows: set `data` or `dataset_id`")
+        service.access.check(authorization(context), Scope.TRAIN)
+        with service.uploads.use(request.dataset_id) as stored:
+            return self._evaluate(request, stored.examples())
+
+    def _evaluate(self, request: pb.EvaluateRequest, examples: Examples) -> pb.EvaluateResponse:
+        model = self._cache.get(request.model, request.min_revision)
+        evaluation, filled, unseen = serving.evaluate(
+            model, examples, self._service.settings.max_classes
+        )
+        return pb.EvaluateResponse(
+            name=model.record.name,
+            version=model.record.version,
+            evaluation=evaluation,
+            filled=filled,
+            unseen=unseen,
+        )
+
+    def Transform(self, request: pb.TransformRequest, _: Context) -> pb.TransformResponse:
+        model = self._cache.get(request.model, request.min_revision)
+        projection, filled, unseen = serving.transform(
+            model, decode_rows(request.features), self._most_bytes
+        )
+        return pb.TransformResponse(
+            name=model.record.name,
+            version=model.record.version,
+            projection=encode_matrix(projection),
+            filled=filled,
+            unseen=unseen,
+        )

@@ -1,0 +1,92 @@
+"""RegistryService."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from separatrix.v1 import registry_pb2 as pb
+from separatrix.wire.packed import pack
+from separatrix_server.app.service import Service
+from separatrix_server.learning.threads import blocks
+from separatrix_server.registry.backup import backup_chunks
+from separatrix_server.registry.pages import PageRequest
+from separatrix_server.rpc.handlers import Context
+
+_PIECE_BYTES = 2**21
+
+
+def _page(request: Any) -> PageRequest:
+    return PageRequest(request.page_size, request.page_token)
+
+
+def _expected(request: Any) -> int | None:
+    return request.expected_version if request.HasField("expected_version") else None
+
+
+class RegistryServicer:
+    def __init__(self, service: Service) -> None:
+        self._service, self._models = service, service.models
+
+    def ListModels(self, request: pb.ListModelsRequest, _: Context) -> pb.ListModelsResponse:
+        models, token = self._models.list_models(_page(request))
+        return pb.ListModelsResponse(models=models, next_page_token=token)
+
+    def GetModel(self, request: pb.GetModelRequest, _: Context) -> pb.GetModelResponse:
+        return pb.GetModelResponse(model=self._models.get(request.model))
+
+    def ListVersions(self, request: pb.ListVersionsRequest, _: Context) -> pb.ListVersionsResponse:
+        versions, token = self._models.list_versions(request.name, _page(request))
+        return pb.ListVersionsResponse(versions=versions, next_page_token=token)
+
+    def GetArrays(self, request: pb.GetArraysRequest, _: Context) -> Iterator[pb.GetArraysResponse]:
+        pipeline = self._models.load(request.model).pipeline
+        for name, array in pipeline.model.arrays.items():
+            for piece in blocks(max(1, array.size), _PIECE_BYTES // array.itemsize):
+                kind, values = pack(array.reshape(-1)[piece])
+                yield pb.GetArraysResponse(name=name, shape=array.shape, type=kind, values=values)
+        names = pipeline.encoder.feature_names()
+        longest = 4 * max(map(len, names), default=0) + 8  # as UTF-8, with its tag
+        for piece in blocks(len(names), _PIECE_BYTES // longest):
+            yield pb.GetArraysResponse(feature_names=names[piece])
+
+    def Promote(self, request: pb.PromoteRequest, _: Context) -> pb.PromoteResponse:
+        model, move = self._models.set_alias(request.model, expected=_expected(request))
+        return pb.PromoteResponse(model=model, move=move)
+
+    def Rollback(self, request: pb.RollbackRequest, _: Context) -> pb.RollbackResponse:
+        model, move = self._models.rollback(request.name, _expected(request))
+        return pb.RollbackResponse(model=model, move=move)
+
+    def SetAlias(self, request: pb.SetAliasRequest, _: Context) -> pb.SetAliasResponse:
+        model, move = self._models.set_alias(request.model, request.alias, _expected(request))
+        return pb.SetAliasResponse(model=model, move=move)
+
+    def DeleteAlias(self, request: pb.DeleteAliasRequest, _: Context) -> pb.DeleteAliasResponse:
+        return pb.DeleteAliasResponse(move=self._models.delete_alias(request.name, request.alias))
+
+    def ListMoves(self, request: pb.ListMovesRequest, _: Context) -> pb.ListMovesResponse:
+        moves, token = self._models.list_moves(request.name, _page(request))
+        return pb.ListMovesResponse(moves=moves, next_page_token=token)
+
+    def DeleteModel(self, request: pb.DeleteModelRequest, _: Context) -> pb.DeleteModelResponse:
+        versions, revision = self._models.delete(request.model)
+        return pb.DeleteModelResponse(versions=versions, revision=revision)
+
+    def ExportModel(
+        self, request: pb.ExportModelRequest, _: Context
+    ) -> Iterator[pb.ExportModelResponse]:
+        return (pb.ExportModelResponse(chunk=c) for c in self._models.export(request.model))
+
+    def ImportModel(
+        self, requests: Iterator[pb.ImportModelRequest], _: Context
+    ) -> pb.ImportModelResponse:
+        first = next(requests, pb.ImportModelRequest())
+        chunks = (request.chunk for request in chain([first], requests))
+        model, revision = self._models.import_model(chunks, first.name, first.hold)
+        return pb.ImportModelResponse(model=model, revision=revision)
+
+    def Prune(self, request: pb.PruneRequest, _: Context) -> pb.PruneResponse:
+        return self._models.prune(request)
+
+    def Backup(self, request: pb.BackupRequest, _: Context) -> Iterator[pb.BackupResponse]:
+        return (pb.BackupResponse(chunk=chunk) for chunk in backup_chunks(self._service.store))

@@ -1,0 +1,1 @@
+"""One job, from its request to a model file, wherever it runs."""

@@ -1,0 +1,39 @@
+"""The main program of a local worker."""
+
+import gc
+import os
+import sys
+from multiprocessing.connection import Connection
+
+from separatrix_server.processes import die_with_parent
+
+# Serving comes first, but a server that is never idle must still finish its fits.
+_NICENESS = 10
+
+
+def main(descriptor: str, log_level: str) -> None:
+    die_with_parent()
+    os.nice(_NICENESS)
+    # Imported here, so that the second which they take is already spent at low priority.
+    from separatrix_server.learning.threads import ThreadCrew
+    from separatrix_server.logs import configure_logs
+    from separatrix_server.workers.fit.job import run_task
+    from separatrix_server.workers.warm_up import load_kernels
+
+    configure_logs(log_level)
+    pipe = Connection(int(descriptor))
+    warm_up = load_kernels()
+    next(warm_up)
+    gc.freeze()
+    try:
+        pipe.send(True)
+        while True:
+            while not pipe.poll() and next(warm_up, False):
+                pass
+            pipe.send(run_task(pipe.recv(), ThreadCrew(), pipe.send))
+    except (EOFError, ConnectionError):
+        return
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

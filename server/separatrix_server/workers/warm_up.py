@@ -1,0 +1,115 @@
+"""Compiles the kernels ahead of their first use, by fitting tiny models."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from filelock import FileLock, Timeout
+from scipy.sparse import csr_array
+
+import separatrix_server
+from separatrix.wire.enums import enum_words
+from separatrix.wire.params import ALGORITHMS, DEFAULT_ALGORITHM
+from separatrix_server.errors import Refusal
+from separatrix_server.features.encoder import EncodingOptions
+from separatrix_server.learning.catalog import algorithm_names, find_algorithm
+from separatrix_server.learning.compiled import cache_folder, start_compiler
+from separatrix_server.learning.driver import Supervision, drive
+from separatrix_server.learning.model import as_matrix
+from separatrix_server.learning.threads import ThreadCrew
+from separatrix_server.processes import die_with_parent
+from separatrix_server.workers.fit.preparation import prepare
+from separatrix_server.workers.fit.recipe import make_recipe
+from separatrix_server.workers.fit.targets import NO_CLASSES, Targets
+
+
+@cache
+def _stamp() -> Path:
+    """A file that exists once this very code has been compiled."""
+    sources = sorted(Path(separatrix_server.__file__).parent.rglob("*.py"))
+    state = [numba.__version__, sys.version, *(source.stat().st_mtime for source in sources)]
+    return cache_folder() / f"compiled-{hashlib.sha256(repr(state).encode()).hexdigest()[:16]}"
+
+
+def is_compiled() -> bool:
+    return _stamp().exists()
+
+
+def _try_out(name: str, params: dict[str, Any], form: str, classes: int = 3) -> None:
+    y = np.arange(120, dtype=np.int32) % classes
+    x = np.random.default_rng(0).random((len(y), 3)) + y[:, None]
+    rows = as_matrix(csr_array(x) if form == "sparse" else x.astype(form))
+    ones = np.ones(len(y))
+    try:
+        recipe = make_recipe(name, params, EncodingOptions(), 0)
+        numbers = recipe.target == "numbers"
+        targets = Targets(NO_CLASSES if numbers else np.arange(classes), y, ones, ones)
+        prepared = prepare(
+            recipe, rows, targets._replace(y=y * 1.0 if numbers else y), ThreadCrew()
+        )
+        pipeline = prepared.pipeline(drive(prepared.start(sys.maxsize), Supervision()).model)
+    except Refusal:
+        return  # this algorithm does not take this form or this combination
+    pipeline.model.check(x.shape[1], len(prepared.learned))
+    for query in (rows, as_matrix(rows[:1])):
+        encoded = pipeline.encoder.encode(query).x
+        pipeline.answer(encoded, probabilities=pipeline.model.has_probabilities)
+
+
+def _names() -> list[str]:
+    return sorted(algorithm_names(), key=lambda name: name not in (DEFAULT_ALGORITHM, "perceptron"))
+
+
+def load_kernels() -> Iterator[bool]:
+    """A worker's idle work, in short steps. It only reads the cache: compiling would delay jobs."""
+    start_compiler()
+    for name in _names():
+        if is_compiled():
+            _try_out(name, {}, "float64")
+        else:
+            find_algorithm(name)
+        yield True
+
+
+def _choices(name: str) -> Iterator[dict[str, Any]]:
+    """The defaults, and then each value of each enum parameter."""
+    yield {}
+    for field in ALGORITHMS[name].fields:
+        if field.enum_type:
+            yield from ({field.name: word} for word in enum_words(field.enum_type).values())
+
+
+def compile_algorithm(name: str) -> None:
+    for form in ("float64", "float32", "sparse"):
+        _try_out(name, {}, form, classes=2)
+        for params in _choices(name):
+            _try_out(name, params, form)
+
+
+def compile_all(spread: Any = map) -> None:
+    """`spread` is a `map` that may use other processes."""
+    if not is_compiled():
+        list(spread(compile_algorithm, _names()))
+        _stamp().touch()
+
+
+def _compile_in_background() -> None:
+    die_with_parent()
+    os.nice(19)
+    try:
+        with FileLock(cache_folder() / "compiling.lock", timeout=0):
+            for name in _names():
+                _try_out(name, {}, "float64")
+            compile_all()
+    except Timeout:
+        return  # another server is at it
+
+
+if __name__ == "__main__":
+    _compile_in_background()
