@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from separatrix_server.errors import InvalidInput
+from separatrix_server.features.encoding import MAX_CELLS
 from separatrix_server.learning.compiled import kernel
 from separatrix_server.learning.model import Array, as_matrix, read_only
 from separatrix_server.learning.threads import blocks, in_threads
@@ -84,8 +85,11 @@ def sparse_matrix(
             sizes[1:] += np.diff(piece.starts).astype(np.int32)[piece.codes]
         else:
             sizes[1:] += piece != 0
-    if (total := sizes.sum(dtype=np.int64)) >= 2**31:
-        raise InvalidInput(f"the table encodes to {total:,} values; the most is {2**31 - 1:,}")
+    # One long text in every row is a small table and a vast matrix.
+    given = sum(shape[0] + (len(p.amounts) if isinstance(p, Lookup) else 0) for p in pieces)
+    most = min(max(MAX_CELLS, 4 * given), 2**31 - 1)
+    if (total := sizes.sum(dtype=np.int64)) > most:
+        raise InvalidInput(f"these rows encode to {total:,} values, over the limit of {most:,}")
     starts = np.cumsum(sizes, dtype=np.int32, out=sizes)
     features, amounts = np.empty(total, np.int32), np.empty(total)
 

@@ -17,7 +17,7 @@ State: TypeAlias = tuple[dict[str, Any], dict[str, Array]]
 
 COLUMN_TYPES = ("number", "boolean", "category", "date", "text", "ignore")
 MAX_NGRAMS = 5
-MAX_DENSE_CELLS = 1 << 28  # 2 GiB: the most that sparse rows may be spread out to
+MAX_CELLS = 1 << 28  # 2 GiB: the most that encoding may inflate a smaller input to
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,9 +101,9 @@ def listed(names: list[str]) -> str:
 def densified(x: csr_array) -> Array:
     """Sparse rows for an encoder that turns zeros into other values."""
     rows, columns = x.shape
-    if rows * columns > MAX_DENSE_CELLS:
+    if rows * columns > MAX_CELLS:
         raise InvalidInput(
             f"this model makes sparse rows dense, and {rows:,} rows of {columns:,} columns are "
-            f"too many for that: send at most {MAX_DENSE_CELLS // columns:,} at a time"
+            f"too many for that: send at most {MAX_CELLS // columns:,} at a time"
         )
     return x.toarray()

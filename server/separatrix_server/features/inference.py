@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix_server.features.cells import Cells
-from separatrix_server.features.spelling import guess_kind
+from separatrix_server.features.spelling import guess_kind, shared_unit
 from separatrix_server.features.terms import UNSPACED
 
 _SAMPLE = 1_000  # distinct texts
@@ -33,6 +33,8 @@ def infer_type(cells: Cells) -> Verdict:
     texts, _, counts = cells.words
     if (kind := guess_kind(texts, counts)) != "string":
         return Verdict(kind)
+    if (unit := shared_unit(texts)) and guess_kind(texts, counts, unit) == "number":
+        return Verdict("number")
     present = np.fromiter(map(bool, map(str.strip, texts)), np.bool_, len(texts))
     distinct, rows = int(present.sum()), int(counts[present].sum())
     if not rows:

@@ -66,14 +66,15 @@ def moments(x: Matrix, weight: Array | None, fill: Array) -> Moments:
     share = np.full(rows, 1 / rows) if weight is None else weight / weight.sum()
     sums = _dense_sums if isinstance(x, np.ndarray) else _sparse_sums
     low, high, centre, _ = sums(x, share, fill, np.zeros(len(fill)), np.ones(len(fill)))
-    unit = np.maximum(np.maximum(-low, high), 1e-300)
+    _, exponent = np.frexp(np.maximum(np.maximum(-low, high), 1e-300))
+    unit = np.ldexp(0.5, exponent)  # a power of two divides exactly
     _, _, drift, square = sums(x, share, fill, centre / unit, 1 / unit)
     deviation = np.sqrt(np.maximum(square - drift**2, 0)) * unit
     return Moments(low, high, centre + drift * unit, deviation)
 
 
 def _empty_sums(columns: int) -> Array:
-    """Rows: the lowest value, the highest, Σ share·d and Σ share·d², for d = value·gain − origin."""
+    """Rows: lowest, highest, Σ share·d and Σ share·d², where d = value·gain − origin."""
     return np.repeat([[np.inf], [-np.inf], [0.0], [0.0]], columns, axis=1)
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -33,6 +34,8 @@ _WITH_POINT = re.compile(_NUMBER.format(mark=".", group=","), re.ASCII)
 _WITH_COMMA = re.compile(_NUMBER.format(mark=",", group="."), re.ASCII)
 _FROM_POINT = str.maketrans("", "", ", '")
 _FROM_COMMA = str.maketrans(",", ".", ". '")
+_CURRENCIES = "$€£¥₹"
+_UNIT = re.compile(rf"[{_CURRENCIES}]|(?<=[\d ])[^\d\s.,]{{1,10}}$")
 _CODE = re.compile(r"0\d+|\d{16,}")
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.Z+-]*)?")
@@ -72,6 +75,7 @@ class Spelling:
 
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    unit: str = ""  # that a number may carry
 
 
 class Unreadable(ValueError):
@@ -107,7 +111,8 @@ def read_cell(text: str, kind: ColumnKind, spelling: Spelling) -> float:
     cell = normal_name(text)
     if cell in MISSING_WORDS:
         return math.nan
-    first, second = _READERS[kind](cell)
+    bare = _without_unit(cell, spelling.unit)
+    first, second = _READERS[kind](bare)
     if first is None or second is None or first == second:
         value = second if first is None else first
     elif kind == "number":
@@ -120,7 +125,7 @@ def read_cell(text: str, kind: ColumnKind, spelling: Spelling) -> float:
         value = first if spelling.day_first else second
     if value is None or math.isinf(value):
         raise Unreadable(text, f"is not a {kind}")
-    return value
+    return value / 100 if spelling.unit == "%" and bare != cell else value
 
 
 def read_cells(texts: Sequence[str], kind: ColumnKind, spelling: Spelling) -> NDArray[np.float64]:
@@ -143,7 +148,7 @@ def read_cells(texts: Sequence[str], kind: ColumnKind, spelling: Spelling) -> ND
 def settle(texts: Sequence[str], kind: ColumnKind, given: Spelling) -> Spelling:
     """Add to `given` the convention that a column's cells show, if they show just one."""
     if kind == "number" and given.decimal is None and "," in "".join(texts):
-        point = _convention(texts, _number_readings)
+        point = _convention(texts, lambda cell: _number_readings(_without_unit(cell, given.unit)))
         return given if point is None else replace(given, decimal="." if point else ",")
     if kind == "date" and given.day_first is None:
         local = [text for text in texts if not _ISO_DATE.fullmatch(text)]
@@ -151,16 +156,27 @@ def settle(texts: Sequence[str], kind: ColumnKind, given: Spelling) -> Spelling:
     return given
 
 
-def guess_kind(texts: Sequence[str], counts: NDArray[np.int64]) -> ColumnKind:
+def shared_unit(texts: Sequence[str]) -> str:
+    """The currency, percent sign or word, such as kg, that most of these distinct cells carry."""
+    sample = map(normal_name, texts[:: len(texts) // _SAMPLE + 1])
+    units = Counter(_unit(cell) for cell in sample if cell not in MISSING_WORDS)
+    for unit, count in units.most_common(1):
+        # A few values with the same letters, such as 4G and 5G, are categories.
+        if count * 2 > units.total() and (unit in _CURRENCIES + "%" or count >= 8):
+            return unit
+    return ""
+
+
+def guess_kind(texts: Sequence[str], counts: NDArray[np.int64], unit: str = "") -> ColumnKind:
     """The kind of a column with these distinct cells, each in that many rows.
 
     A few stray words do not change it: reading the column then refuses them.
     """
     step = len(texts) // _SAMPLE + 1
-    cells: dict[str, int] = {}
+    cells: Counter[str] = Counter()
     for text, count in zip(texts[::step], counts[::step].tolist(), strict=True):
         if count and (cell := normal_name(text)) not in MISSING_WORDS:
-            cells[cell] = cells.get(cell, 0) + count
+            cells[_without_unit(cell, unit)] += count
     if not cells:
         return "string"
     if cells.keys() <= {"true", "false"}:
@@ -177,6 +193,14 @@ def _nearly_all(cells: dict[str, int], readable: Callable[[str], bool]) -> bool:
     strays = [count for cell, count in cells.items() if not readable(cell)]
     rows = sum(cells.values())
     return sum(strays) <= max(rows >= 5, rows // 50) or len(strays) <= len(cells) // 20
+
+
+def _unit(cell: str) -> str:
+    return match[0] if (match := _UNIT.search(cell)) else ""
+
+
+def _without_unit(cell: str, unit: str) -> str:
+    return _UNIT.sub("", cell, 1).strip() if unit and _unit(cell) == unit else cell
 
 
 def _are_plain(texts: Sequence[str]) -> bool:

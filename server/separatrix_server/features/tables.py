@@ -17,7 +17,7 @@ from separatrix_server.features.columns.numbers import BooleanCodec, DateCodec, 
 from separatrix_server.features.columns.text import TextCodec
 from separatrix_server.features.encoding import (
     COLUMN_TYPES,
-    MAX_DENSE_CELLS,
+    MAX_CELLS,
     ColumnInfo,
     Encoded,
     Encoder,
@@ -141,7 +141,7 @@ class TableEncoder(Encoder):
         return Encoded(x, sum(filled), sum(unseen))
 
     def _check_dense_size(self, count: int) -> None:
-        if count * self.features > max(MAX_DENSE_CELLS, 4 * count * len(self._codecs)):
+        if count * self.features > max(MAX_CELLS, 4 * count * len(self._codecs)):
             widest = max(self.columns, key=lambda column: column.features)
             raise InvalidInput(
                 f"{count:,} rows of {self.features:,} dense features would take "

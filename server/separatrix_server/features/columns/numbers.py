@@ -1,6 +1,7 @@
 """Numbers, booleans and dates: one feature each, with the training median in the gaps."""
 
 import math
+from dataclasses import asdict
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from separatrix_server.features.cells import Cells, only_text
 from separatrix_server.features.columns.codec import Codec, EncodedColumn
 from separatrix_server.features.encoding import EncodingOptions, State
 from separatrix_server.features.rescaling import Rescaler
-from separatrix_server.features.spelling import Spelling, Unreadable, read_cell, settle
+from separatrix_server.features.spelling import Spelling, Unreadable, read_cell, settle, shared_unit
 from separatrix_server.features.stored import Stored
 from separatrix_server.learning.model import Array
 
@@ -32,7 +33,9 @@ class NumberCodec(Codec):
     def fit(cls, cells: Cells, weight: Array | None, options: EncodingOptions) -> Self:
         name, spelling = cells.column.name, Spelling()
         if cells.column.kind == "string":
-            spelling = settle(cells.words.texts, cls.kind, spelling)
+            texts = cells.words.texts
+            unit = shared_unit(texts) if cls.kind == "number" else ""
+            spelling = settle(texts, cls.kind, Spelling(unit=unit))
         scale = cls.default_scale if options.scale == "none" else options.scale
         learned = Rescaler.fit(cells.numbers(cls.kind, spelling), weight, scale, True, [name])
         steps = learned.fill.item(), learned.shift.item(), learned.factor.item()
@@ -43,14 +46,14 @@ class NumberCodec(Codec):
         spelling = Spelling(
             stored.choice("decimal", (None, ".", ",")),
             stored.choice("day_first", (None, False, True)),
+            stored.value("unit", str),
         )
         steps = tuple(stored.value(step, float) for step in _STEPS)
         stored.require(all(map(math.isfinite, steps)), "scale")
         return cls(stored.value("name", str), spelling, steps)
 
     def state(self) -> State:
-        spelling = {"decimal": self.spelling.decimal, "day_first": self.spelling.day_first}
-        return spelling | dict(zip(_STEPS, self.steps, strict=True)), {}
+        return asdict(self.spelling) | dict(zip(_STEPS, self.steps, strict=True)), {}
 
     def feature_names(self, column: str) -> list[str]:
         return [column]

@@ -1,0 +1,132 @@
+import math
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from separatrix_server.features.spelling import (
+    Spelling,
+    Unreadable,
+    guess_kind,
+    normal_name,
+    read_cell,
+    read_cells,
+    settle,
+)
+
+LAST_OF_MARCH = datetime(2024, 3, 31, tzinfo=UTC).timestamp()
+
+
+def read(texts, kind):
+    return read_cells(texts, kind, settle(texts, kind, Spelling())).tolist()
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [(" Age ", "AGE"), ("New  York", "new\xa0york"), ("Café", "CAFE\u0301"), ("Ａ１", "a1")],
+)
+def test_case_spaces_and_encoding_do_not_tell_names_apart(one, other):
+    assert normal_name(one) == normal_name(other)
+
+
+def test_a_superscript_is_not_a_digit():
+    assert normal_name("x²") != normal_name("x2")
+
+
+@pytest.mark.parametrize(
+    ("texts", "values"),
+    [
+        (["0,125", "2,5"], [0.125, 2.5]),
+        (["1,250", "2,5"], [1.25, 2.5]),
+        (["1,250", "2.5"], [1250, 2.5]),
+        (["1.250", "2,5"], [1250, 2.5]),
+        (["1.250"], [1.25]),
+        (["1,250,000", "1 250", " −3e2 ", ".5"], [1_250_000, 1250, -300, 0.5]),
+    ],
+)
+def test_a_column_shows_its_own_decimal_mark(texts, values):
+    assert read(texts, "number") == values
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "setting"), [("1,250", "number", "decimal"), ("1/2/2024", "date", "day_first")]
+)
+def test_an_ambiguous_cell_names_the_setting_that_settles_it(text, kind, setting):
+    with pytest.raises(Unreadable, match="ambiguous") as caught:
+        read(["NA", text], kind)
+    assert (caught.value.setting, caught.value.index) == (setting, 1)
+
+
+@pytest.mark.parametrize("text", ["12kg", "inf", "1e999", "1_000", "1,2,3", "0x10", "-", "1e"])
+def test_what_is_not_a_finite_number_is_refused(text):
+    with pytest.raises(Unreadable, match="is not a number"):
+        read(["1", text], "number")
+
+
+def test_placeholders_are_missing_numbers():
+    assert all(map(math.isnan, read(["NA", "n/a", " ? ", ""], "number")))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2024-03-31", "31.03.2024", "3/31/2024", "31/3/24", "2024/3/31", "2024年3月31日"),
+        *("31 Mar 2024", "31-Mar-24", "March 31, 2024", "3/31/2024 12:00 AM"),
+        *("2024-03-31T00:00:00.000Z", "2024-03-31 02:00+02:00", "30.03.2024 19:00:00 -0500"),
+    ],
+)
+def test_every_spelling_of_a_date_is_the_same_number(text):
+    assert read([text], "date") == [LAST_OF_MARCH]
+
+
+def test_one_plain_date_settles_the_order_of_its_column():
+    assert read(["1/4/2024", "31/3/2024"], "date")[0] == LAST_OF_MARCH + 86_400
+    assert read(["4/1/2024", "3/31/2024"], "date")[0] == LAST_OF_MARCH + 86_400
+    with pytest.raises(Unreadable, match="ambiguous"):
+        read(["4/1/2024", "3/31/2024", "31/3/2024"], "date")
+
+
+@pytest.mark.parametrize("text", ["2023-02-29", "31/31/2024", "5 Foo 2024", "2024-03-31 25:00"])
+def test_a_day_that_does_not_exist_is_refused(text):
+    with pytest.raises(Unreadable, match="is not a date"):
+        read([text], "date")
+
+
+@pytest.mark.parametrize(
+    ("counts", "kind"),
+    [
+        ({"1": 100, "2": 100, "12kg": 1}, "number"),
+        ({**{str(age): 2 for age in range(50)}, "unknown": 40}, "number"),
+        ({"1": 1, "NA": 5}, "number"),
+        ({"1": 50, "2": 30, "3+": 20}, "string"),
+        ({"004": 1, "x4": 1}, "string"),
+        ({"10001": 500, "02134": 1}, "string"),
+        ({"NA": 3, "EU": 3}, "string"),
+        ({"yes": 3, "no": 3}, "string"),
+        ({"TRUE": 3, "false": 3, "": 1}, "boolean"),
+        ({"2024-03-31": 9, "soon": 1}, "date"),
+        ({"1.2.10": 3, "1.3.11": 3}, "string"),
+    ],
+)
+def test_strays_do_not_change_the_kind_of_a_column(counts, kind):
+    assert guess_kind(list(counts), np.array(list(counts.values()))) == kind
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False))
+def test_a_printed_float_reads_back_exactly(value):
+    assert read_cell(repr(value), "number", Spelling()) == value
+    assert read_cell(repr(value).replace(".", ","), "number", Spelling(decimal=",")) == value
+
+
+@given(st.text("0123456789.eE+-", max_size=6))
+def test_a_column_reads_as_its_cells_do(text):
+    def outcome(reader):
+        try:
+            return repr(float(reader()))
+        except Unreadable as error:
+            return str(error)
+
+    alone = outcome(lambda: read_cell(text, "number", Spelling()))
+    assert outcome(lambda: read_cells([text], "number", Spelling())[0]) == alone
