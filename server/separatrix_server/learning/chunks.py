@@ -5,6 +5,7 @@ The cut depends on the data's shape alone, so sums come out the same wherever th
 
 import math
 from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -12,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from separatrix_server.learning.fitting import Problem, Step
-from separatrix_server.learning.model import Array, Matrix, read_only
+from separatrix_server.learning.model import Array, Matrix, Model, read_only
 from separatrix_server.learning.threads import Crew, blocks, in_threads
 
 T = TypeVar("T")
@@ -87,3 +88,15 @@ class Chunks:
             if self.crew:
                 yield Step()
         return total
+
+
+def offering(work: Work[T], snapshot: Callable[[], Model]) -> Work[T]:
+    """Give every pause the latest snapshot, so that a fit can be kept in the middle of a pass."""
+    with closing(work):
+        while True:
+            try:
+                step = next(work)
+            except StopIteration as end:
+                return end.value
+            snapshot = step.snapshot or snapshot
+            yield step._replace(snapshot=snapshot)

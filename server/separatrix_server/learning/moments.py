@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.chunks import Chunks, Rows, Work, dense
 from separatrix_server.learning.compiled import kernel
 from separatrix_server.learning.fitting import Problem
@@ -54,13 +55,23 @@ def mean_gaps(first: Moments, second: Moments) -> Array:
     return np.sqrt(first.counts * shares)[:, None] * (second.means - first.means)
 
 
-def inherited(problem: Problem, name: str) -> Array:
+def inherited(problem: Problem, name: str, *shape: int) -> Array:
     """The parent's array with one row a class, with rows of zeros for classes that are new."""
     assert problem.parent is not None
-    array = problem.parent.model.arrays[name]
-    widened = np.zeros((problem.classes, *array.shape[1:]))
-    widened[problem.parent.positions] = array
+    positions = problem.parent.positions
+    widened = np.zeros((problem.classes, *shape))
+    widened[positions] = problem.parent.model.expect(name, (len(positions), *shape))
     return widened
+
+
+def require_finite(spreads: Array, columns: Array | None = None) -> None:
+    """Refuse a column whose squares overflow. `columns` numbers them, if they are not all there."""
+    for column in np.flatnonzero(~np.isfinite(spreads))[:1]:
+        raise InvalidInput(
+            f"the values of column {column if columns is None else columns[column]} are too large "
+            "to square; divide them by a power of ten",
+            "NOT_FINITE",
+        )
 
 
 def gather_moments(problem: Problem, *, squares: bool) -> Work[Moments]:

@@ -1,0 +1,1 @@
+"""Linear models fitted by minimising a smooth convex loss plus a penalty."""

@@ -1,0 +1,130 @@
+"""The loop that every solver shares: choose a direction, search along it, report, stop."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from separatrix_server.learning.chunks import Work, offering
+from separatrix_server.learning.fitting import Report, Step, StopReason
+from separatrix_server.learning.likelihood.curvature import Whole
+from separatrix_server.learning.likelihood.directions import Method
+from separatrix_server.learning.likelihood.objective import Objective, Point
+from separatrix_server.learning.model import Array, Model
+
+# A gap g to the optimum moves a training row's probability by at most √(g / 2), and by far less
+# where many rows and many parameters share it.
+_DEFAULT_GAP = 2e-6
+_ROUNDING = 1e-14  # of a summed loss
+
+SEPARATED_NOTE = (
+    "The classes are separated, wholly or in part, so without a penalty there is no optimum: "
+    "larger weights would always fit better. Use a penalty for weights that can be interpreted."
+)
+
+
+@dataclass
+class Descent:
+    objective: Objective
+    method: Method
+    model: Callable[[Array], Model]
+    tolerance: float | None  # the gap to the optimum, relative to the objective
+    max_iterations: int
+    may_separate: bool
+
+    def run(self, theta: Array) -> Work[tuple[Point, StopReason, dict[str, float]]]:
+        return offering(self._iterate(theta), partial(self.model, theta))
+
+    def _iterate(self, theta: Array) -> Work[tuple[Point, StopReason, dict[str, float]]]:
+        point = yield from self.objective.evaluate(theta)
+        slope = self.objective.slope(point)
+        values = [point.value]
+        reason: StopReason | None = None
+        stalled = False
+        while reason is None:
+            direction = yield from self.method.direction(point, slope)
+            promised = -float(slope @ direction)
+            reached = yield from self._search(point, direction, promised)
+            if reached:
+                self.method.moved(point, reached)
+                point, slope = reached, self.objective.slope(reached)
+            else:
+                self.method.restart()
+            values.append(point.value)
+            reason = self._reason(values, promised, stuck=stalled and not reached)
+            stalled = not reached
+            report = self._report(len(values) - 1, point, slope, last=reason is not None)
+            yield Step([report], partial(self.model, point.theta), checkpoint=True)
+        if self.may_separate and (yield from self._separated(point, reason)):
+            reason = "separated"
+        return point, reason, dict(report.metrics)
+
+    def _search(
+        self, point: Point, direction: Array, promised: float
+    ) -> Work[Point | None]:
+        """Backtrack to a sufficient decrease. With L1, a weight that would cross zero stops."""
+        noise, length = _ROUNDING * point.value, 1.0
+        while 0 < promised < math.inf and (length == 1 or length * promised > noise):
+            theta = point.theta + (direction if length == 1 else length * direction)
+            if self.objective.penalty.l1 and self.method.keeps_signs:
+                theta[(theta * point.theta < 0) & self.objective.penalised] = 0.0
+            trial = yield from self.objective.evaluate(theta)
+            rise = trial.value - point.value
+            if rise <= (noise if length == 1 else 0) - 1e-4 * length * promised:
+                return trial
+            parabola = length * promised / (2 * (rise + length * promised))
+            length *= min(parabola, 0.5) if parabola > 0.1 else 0.1
+            yield Step()
+        return None
+
+    def _reason(self, values: list[float], promised: float, *, stuck: bool) -> StopReason | None:
+        objective, iteration, value = self.objective, len(values) - 1, values[-1]
+        if self.may_separate and value < objective.least_weight / 100:
+            return "separated"
+        if self.tolerance is None:
+            unit = min(1.0, objective.total_weight / objective.rows)
+            goal = _DEFAULT_GAP * unit * max(1.0, objective.size / 50)
+        else:
+            goal = self.tolerance * value
+        # A method that knows little of the curvature promises too little, so its recent gains
+        # count as well.
+        window = self.method.window(iteration)
+        gained = values[-1 - window] - value if window <= iteration else math.inf
+        if max(promised / 2, gained) <= max(goal, 10 * _ROUNDING * value) or promised == 0:
+            return "converged"
+        if stuck:
+            return "converged" if promised <= 1e-10 * value else "no_progress"
+        return "iteration_limit" if iteration >= self.max_iterations else None
+
+    def _separated(self, point: Point, reason: StopReason) -> Work[bool]:
+        """Whether the loss falls for ever in some direction."""
+        objective = self.objective
+        if point.value < objective.least_weight * math.log(2):
+            return True  # every row gives its own class more than a half
+        if reason != "converged":
+            return False
+        # Near an optimum, a Newton step taken tenfold overshoots. Where some rows are separated it
+        # still gains, once Newton steps have settled the other rows.
+        for _ in range(4):
+            curvature = yield from objective.curvature(point.theta, math.inf)
+            if not isinstance(curvature, Whole):
+                return False
+            step = -curvature.solve(point.gradient)
+            promised = -float(step @ point.gradient)
+            if promised < 100 * _ROUNDING * point.value:
+                return False
+            far = yield from objective.evaluate(point.theta + 10 * step)
+            if far.value < point.value - promised / 2:
+                return True
+            point = yield from objective.evaluate(point.theta + step)
+        return False
+
+    def _report(self, iteration: int, point: Point, slope: Array, *, last: bool) -> Report:
+        total = self.objective.total_weight
+        norm = math.sqrt(slope @ slope)
+        metrics = {"loss": point.value / total, "gradient_norm": norm / total}
+        if self.objective.penalty.l1:
+            metrics["nonzero_weights"] = float(np.count_nonzero(point.theta[: self.objective.weights]))
+        return Report(iteration, metrics, keep=last)

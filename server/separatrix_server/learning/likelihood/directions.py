@@ -1,0 +1,202 @@
+"""The solvers. They differ only in how they choose the next direction."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg.blas import daxpy
+
+from separatrix_server.learning.chunks import Work
+from separatrix_server.learning.fitting import Step
+from separatrix_server.learning.likelihood.curvature import Curvature, Whole
+from separatrix_server.learning.likelihood.lasso import lasso_step
+from separatrix_server.learning.likelihood.objective import Objective, Point
+from separatrix_server.learning.model import Array
+
+_HISTORY_NUMBERS = 1 << 22
+
+
+def history_length(size: int) -> int:
+    return max(3, min(20, _HISTORY_NUMBERS // (2 * size)))
+
+
+class Method(ABC):
+    keeps_signs = True  # with L1, its directions hold only until a weight reaches zero
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self.curvature: Curvature | None = None
+        self.curvature_at = math.inf  # the objective's value where that was measured
+        self._iteration = self._due = 0
+
+    @abstractmethod
+    def direction(self, point: Point, slope: Array) -> Work[Array]: ...
+
+    def moved(self, before: Point, after: Point) -> None:
+        self._iteration += 1
+
+    def restart(self) -> None:
+        """The last direction gained nothing."""
+        self.curvature = None
+
+    def window(self, iteration: int) -> int:
+        """How many of the last iterations must have gained little before the fit has converged."""
+        return 0
+
+    def _renew(self, point: Point, budget: float) -> Work[Curvature]:
+        self.curvature = None
+        self.curvature = yield from self.objective.curvature(point.theta, budget)
+        self.curvature_at = point.value
+        return self.curvature
+
+    def _metric(self, point: Point, budget: float) -> Work[Curvature]:
+        """The curvature, measured ever more rarely, and only while that can change it."""
+        due = self._iteration >= self._due
+        if due:
+            self._due = 2 * self._iteration + 1
+        if self.curvature is None or (
+            due
+            and (
+                self.curvature_at > 1.1 * point.value
+                or self.objective.worth_renewing(self.curvature, budget)
+            )
+        ):
+            return (yield from self._renew(point, budget))
+        return self.curvature
+
+    def _solve(self, curvature: Curvature, vector: Array) -> Array:
+        solved = curvature.solve(vector)
+        self.objective.level(solved)
+        return solved
+
+    def _confined(self, direction: Array, point: Point, slope: Array) -> Array:
+        """With L1, a weight may leave zero only downhill."""
+        if self.objective.penalty.l1:
+            direction *= (point.theta != 0) | (direction * slope < 0) | ~self.objective.penalised
+        return direction
+
+
+class Lbfgs(Method):
+    """L-BFGS, orthant-wise for L1, on top of a measured curvature.
+
+    It may spend about as much on that curvature as it has spent on iterations, so easy problems
+    never pay for a Hessian and hard ones soon get one.
+    """
+
+    def __init__(self, objective: Objective) -> None:
+        super().__init__(objective)
+        self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=history_length(objective.size))
+
+    def _budget(self) -> float:
+        return 0 if self.objective.penalty.l1 else 3 + 2 * self._iteration
+
+    def direction(self, point: Point, slope: Array) -> Work[Array]:
+        earlier = type(self.curvature)
+        curvature = yield from self._metric(point, self._budget())
+        if self.curvature_at == point.value and curvature.__class__.__name__ != "Diagonal":
+            self._pairs.clear()
+        vector, shares = -slope, []
+        for step, change, product in reversed(self._pairs):
+            shares.append(float(step @ vector) / product)
+            vector = daxpy(change, vector, a=-shares[-1])
+        vector = self._solve(curvature, vector)
+        if self._pairs:
+            vector *= self._scale(curvature)
+        for (step, change, product), share in zip(self._pairs, reversed(shares), strict=True):
+            vector = daxpy(step, vector, a=share - float(change @ vector) / product)
+        return self._confined(vector, point, slope)
+
+    def _scale(self, curvature: Curvature) -> float:
+        """Barzilai and Borwein's step length, which corrects the size of the curvature."""
+        _, change, product = self._pairs[-1]
+        return product / float(change @ curvature.solve(change))
+
+    def moved(self, before: Point, after: Point) -> None:
+        super().moved(before, after)
+        step, change = after.theta - before.theta, after.gradient - before.gradient
+        if self.objective.penalty.l1:
+            change *= step != 0
+        if (product := float(step @ change)) > 0:
+            self._pairs.append((step, change, product))
+
+    def restart(self) -> None:
+        super().restart()
+        self._pairs.clear()
+
+    def window(self, iteration: int) -> int:
+        return iteration // 20 if isinstance(self.curvature, Whole) else 1 + iteration // 20
+
+
+class GradientDescent(Lbfgs):
+    """Steepest descent on columns scaled to equal curvature."""
+
+    def __init__(self, objective: Objective, learning_rate: float | None) -> None:
+        super().__init__(objective)
+        self._pairs = deque(maxlen=1)
+        self._first_rate = learning_rate or 1.0
+
+    def direction(self, point: Point, slope: Array) -> Work[Array]:
+        curvature = yield from self._metric(point, 0)
+        rate = self._first_rate if self._iteration == 0 else 1.0
+        return self._solve(curvature, slope) * -(self._scale(curvature) if self._pairs else rate)
+
+    def window(self, iteration: int) -> int:
+        return 3 + iteration // 5
+
+
+class Newton(Method):
+    """Newton's method. Where the Hessian is sampled or too large, conjugate gradients solve it."""
+
+    def direction(self, point: Point, slope: Array) -> Work[Array]:
+        objective = self.objective
+        curvature = yield from self._renew(point, math.inf)
+        self.keeps_signs = not isinstance(curvature, Whole)
+        if isinstance(curvature, Whole) and objective.penalty.l1:
+            thresholds = objective.penalty.l1 * objective.penalised
+            return (yield from lasso_step(curvature.matrix, point, thresholds))
+        if curvature.exact:
+            return self._solve(curvature, -slope)
+        free = (slope != 0) | (point.theta != 0) if objective.penalty.l1 else 1.0
+
+        def hessian_times(vector: Array) -> Work[Array]:
+            # A difference of gradients, over a step that moves a typical score by a millionth.
+            reach = 1e-6 * math.sqrt(point.value / (vector @ (curvature.diagonal * vector)))
+            nearby = yield from objective.evaluate(point.theta + reach * vector)
+            return (nearby.gradient - point.gradient) * (free / reach)
+
+        direction = yield from conjugate_gradients(
+            hessian_times, lambda vector: self._solve(curvature, vector) * free, -slope, 0.05, 250
+        )
+        return self._confined(direction, point, slope)
+
+    def window(self, iteration: int) -> int:
+        return iteration // 20
+
+
+def conjugate_gradients(
+    times: Callable[[Array], Work[Array]],
+    precondition: Callable[[Array], Array],
+    target: Array,
+    tolerance: float,
+    most_steps: int,
+) -> Work[Array]:
+    """Solve times(x) = target, until the residual has shrunk by `tolerance`."""
+    solution, residual = np.zeros(len(target)), target.copy()
+    search = precondition(residual)
+    size = first_size = float(residual @ search)
+    for _ in range(most_steps):
+        if size <= tolerance**2 * first_size:
+            break
+        image = yield from times(search)
+        bend = float(search @ image)
+        if not bend > 0:
+            return solution if solution.any() else search
+        solution = daxpy(search, solution, a=size / bend)
+        residual = daxpy(image, residual, a=-size / bend)
+        scaled = precondition(residual)
+        earlier_size, size = size, float(residual @ scaled)
+        search = daxpy(search, scaled, a=size / earlier_size)
+        yield Step()
+    return solution

@@ -1,0 +1,162 @@
+"""The objective of logistic regression: one plane for two classes, otherwise one for each."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from itertools import combinations
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from separatrix_server.learning.chunks import Chunks, Rows, Work
+from separatrix_server.learning.compiled import vector_kernel
+from separatrix_server.learning.fitting import Problem, Step
+from separatrix_server.learning.likelihood.curvature import (
+    Curvature,
+    Diagonal,
+    PerPlane,
+    Whole,
+    damped_cholesky,
+)
+from separatrix_server.learning.likelihood.hessian_sample import REST, Sample, draw_sample
+from separatrix_server.learning.likelihood.objective import Objective, Penalty
+from separatrix_server.learning.likelihood.passes import DIAGONAL, GRADIENT, Origin, Sums, sweep
+from separatrix_server.learning.model import Array
+from separatrix_server.learning.threads import blocks, in_threads
+
+T = TypeVar("T")
+
+MOST_WHOLE = 1200  # parameters in a whole Hessian
+MOST_PER_PLANE = 1 << 24  # numbers in the blocks of all planes
+_MOST_BLOCK_WIDTH = 2100
+
+
+class Anchor(NamedTuple):
+    """The loss on rows that are gone, as a quadratic about the coefficients that they gave."""
+
+    theta: Array
+    slope: Array
+    curvature: Array  # a whole matrix, or its diagonal
+    replay: Rows | None = None  # made-up rows that stand in for what a quadratic cannot say
+
+    def loss(self, theta: Array) -> tuple[float, Array]:
+        move = theta - self.theta
+        bent = self.curvature * move if self.curvature.ndim == 1 else self.curvature @ move
+        return float(self.slope @ move + bent @ move / 2), self.slope + bent
+
+
+class LogLoss(Objective):
+    def __init__(self, problem: Problem, penalty: Penalty, origin: Origin) -> None:
+        self.planes = planes = 1 if problem.classes == 2 else problem.classes
+        self.width = problem.x.shape[1] + 1
+        super().__init__(penalty, (self.width - 1) * planes, planes, problem.weight)
+        self.origin = origin
+        self.anchor: Anchor | None = None
+        self.data = Rows(problem.x, problem.y, problem.weight)
+        # Costs are counted in the multiply-adds of a matrix product that take as long.
+        per_value = 4 + 2 * planes if isinstance(problem.x, np.ndarray) else 20 + 8 * planes
+        work = problem.x.size * per_value + self.rows * (60 + 30 * planes)
+        self._pass_cost = work + 150 * self.size + 2e6
+        chunks = Chunks.of(problem, work / max(1, problem.x.size) / 10, self.size)
+        parts = [rows._replace(y=rows.y.astype(np.float64)) for rows in chunks.parts]
+        self._chunks = Chunks(parts, chunks.crew)
+
+    def sum_over(self, rows: Rows, theta: Array) -> Sums:
+        return sweep(self.origin, theta.reshape(self.width, -1), GRADIENT, rows)
+
+    def _fold(self, task: Callable[[Rows], T], merge: Callable[[T, T], T]) -> Work[T]:
+        total = yield from self._chunks.fold(task, merge)
+        if self.anchor and self.anchor.replay:
+            return merge(total, task(self.anchor.replay))
+        return total
+
+    def loss(self, theta: Array) -> Work[tuple[float, Array]]:
+        task = partial(sweep, self.origin, theta.reshape(self.width, -1), GRADIENT)
+        value, columns = yield from self._fold(task, Sums.absorb)
+        if self.anchor is None:
+            return value, columns.ravel()
+        remembered, gradient = self.anchor.loss(theta)
+        return value + remembered, gradient + columns.ravel()
+
+    def level(self, direction: Array) -> None:
+        # Adding one vector to every plane changes no probability. L2 is least where they sum to 0.
+        if self.planes > 1 and not self.penalty.l1 and self.anchor is None:
+            _subtract_row_means(direction.reshape(self.width, -1))
+
+    def _quota(self, kind: type[Curvature]) -> int:
+        """The rows that a pair draws. Sampling errs by about √(width / quota)."""
+        if kind is PerPlane:
+            return 4 * self.width
+        pairs = max(1, math.comb(self.planes, 2))
+        plenty = 2_000_000 // (pairs * self.width * (self.width + 60))
+        return max(plenty, self.width * max(4, (60 if self.penalty.l1 else 30) // self.planes))
+
+    def _kind(self, budget: float) -> type[Curvature]:
+        """The fullest kind of curvature that the budget buys."""
+        width, planes, spare = self.width, self.planes, (budget - 1) * self._pass_cost
+        if self.size <= MOST_WHOLE:
+            drawn = min(self.rows, self._quota(Whole))
+            pair = drawn * width * (width + 60) / 2 + 20 * self.rows
+            if max(1, math.comb(planes, 2)) * pair + self.size**2 * (self.size / 3 + 100) < spare:
+                return Whole
+        if width <= _MOST_BLOCK_WIDTH and self.size * width <= MOST_PER_PLANE:
+            plane = width**2 * (min(self.rows, self._quota(PerPlane)) / 4 + width / 4 + 500) + 2e6
+            if planes * plane < spare and not self.penalty.l1:
+                return PerPlane
+        return Diagonal
+
+    def worth_renewing(self, curvature: Curvature, budget: float) -> bool:
+        return not isinstance(curvature, self._kind(budget))
+
+    def curvature(self, theta: Array, budget: float) -> Work[Curvature]:
+        kind, theta = self._kind(budget), theta.reshape(self.width, -1)
+        penalty = self.penalty.l2 * self.penalised
+        if kind is Diagonal:
+            sums = yield from self._fold(partial(sweep, self.origin, theta, DIAGONAL), Sums.absorb)
+            return Diagonal(self._anchored(sums.columns.ravel()), penalty)
+        share = self._quota(kind) / self.rows
+        if kind is Whole:
+            pairs = np.array(list(combinations(range(max(2, self.planes)), 2)))
+        else:
+            pairs = np.array([(plane, REST) for plane in range(self.planes)])
+        task = partial(draw_sample, self.origin, theta, pairs, share)
+        sample = yield from self._fold(task, Sample.absorb)
+        diagonal = sample.diagonal.columns.ravel()
+        if kind is PerPlane:
+            curvature = PerPlane(self._anchored(diagonal), penalty, self.planes)
+            return (yield from self._factorised(curvature, sample, diagonal))
+        hessian = sample.whole(self.origin.centre, pairs, self.planes)
+        if share < 1:
+            np.fill_diagonal(hessian, np.maximum(hessian.diagonal(), diagonal))
+        return Whole(self._anchored(hessian), penalty, exact=share >= 1)
+
+    def _factorised(self, curvature: PerPlane, sample: Sample, exact: Array) -> Work[PerPlane]:
+        def factorise(plane: int) -> Array:
+            units = curvature.units[plane]
+            (gram,) = sample.grams(self.origin.centre, slice(plane, plane + 1), units, np.float32)
+            surplus = np.maximum(gram.diagonal() - exact[plane :: self.planes] * units**2, 0)
+            return damped_cholesky(gram, 1 + surplus)
+
+        for part in blocks(self.planes, 2 * math.ceil(2e9 / self.width**3)):
+            curvature.factors += in_threads(factorise, range(self.planes)[part])
+            yield Step()
+        return curvature
+
+    def _anchored(self, curvature: Array) -> Array:
+        if self.anchor is None:
+            return curvature
+        remembered = self.anchor.curvature
+        if remembered.ndim == curvature.ndim:
+            return curvature + remembered
+        # np.diag turns a matrix into its diagonal, and a diagonal into a matrix.
+        return curvature + np.diag(remembered)
+
+
+@vector_kernel
+def _subtract_row_means(matrix: Array) -> None:
+    for j in range(matrix.shape[0]):
+        total = 0.0
+        for k in range(matrix.shape[1]):
+            total += matrix[j, k]
+        for k in range(matrix.shape[1]):
+            matrix[j, k] -= total / matrix.shape[1]
