@@ -12,9 +12,11 @@ import numpy as np
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.chunks import Chunks, Rows, Work, dense
 from separatrix_server.learning.compiled import kernel
-from separatrix_server.learning.fitting import Problem
+from separatrix_server.learning.fitting import Problem, Shape, Step
 from separatrix_server.learning.model import Array
-from separatrix_server.learning.threads import blocks
+from separatrix_server.learning.threads import ThreadCrew, blocks, thread_count
+
+_SCATTER_ROWS = 1024  # in one product
 
 
 class Moments(NamedTuple):
@@ -62,6 +64,12 @@ def inherited(problem: Problem, name: str, *shape: int) -> Array:
     widened = np.zeros((problem.classes, *shape))
     widened[positions] = problem.parent.model.expect(name, (len(positions), *shape))
     return widened
+
+
+def inherited_moments(problem: Problem, means: str) -> Moments:
+    """The parent's `counts` and its array of class means, with no squares."""
+    counts, centres = inherited(problem, "counts"), inherited(problem, means, problem.x.shape[1])
+    return Moments(counts, centres, np.zeros((problem.classes, 0)))
 
 
 def require_finite(spreads: Array, columns: Array | None = None) -> None:
@@ -113,6 +121,36 @@ def deviations(rows: Rows, means: Array, classes: int) -> Array:
     return result
 
 
+def row_products(rows: Array, scales: Array | float) -> Work[Array]:
+    """(rows, rows) products of rows whose columns are scaled: the small form for wide data."""
+    count, features = rows.shape
+    scales = np.broadcast_to(scales, features)
+
+    def products(part: slice) -> Array:
+        block = rows[:, part] * scales[part]
+        return block @ block.T
+
+    total = np.zeros((count, count))
+    size = min(-(-features // 2), max(1024, (1 << 20) // count))
+    for product in ThreadCrew().map(products, blocks(features, size if count > 100 else 1 << 14)):
+        total += product
+        yield Step()
+    return total
+
+
+def moments_memory(shape: Shape, tables: int) -> int:
+    """Bytes for that many (classes, features) tables, in the chunks under way and their sum."""
+    cells = max(1, shape.classes) * shape.features
+    return 8 * ((2 * thread_count() + 2) * tables * cells + 8 * shape.features + 2 * shape.rows)
+
+
+def scatter_memory(shape: Shape) -> int:
+    """Bytes for the scatter or, with fewer rows than columns, the deviations and their products."""
+    side = min(shape.rows, shape.features) + 1
+    blocks_under_way = thread_count() * min(shape.rows, _SCATTER_ROWS) * shape.features
+    return 8 * ((3 * thread_count() + 3) * side**2 + side * shape.features + blocks_under_way)
+
+
 def with_target(moments: Moments, rows: Rows) -> Moments:
     """The moments of a regression problem, with the target's mean as a last column."""
     mean = rows.y[0] + np.average(rows.y - rows.y[0], weights=rows.weight)
@@ -129,7 +167,7 @@ def _scatter_of(classes: int, rows: Rows) -> Scatter:
         moments = with_target(moments, rows)
     width = moments.means.shape[1]
     within = np.zeros((width, width))
-    for part in blocks(len(rows.y), max(2048, 65536 // width)):
+    for part in blocks(len(rows.y), max(_SCATTER_ROWS, 65536 // width)):
         block = deviations(rows.cut(part), moments.means, classes)
         within += block.T @ block
     return Scatter(moments, within)

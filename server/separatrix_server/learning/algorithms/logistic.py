@@ -9,8 +9,8 @@ import numpy as np
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.chunks import Work, offering
 from separatrix_server.learning.fitting import Algorithm, Fit, Outcome, Problem, Shape
-from separatrix_server.learning.likelihood.columns import narrowed
-from separatrix_server.learning.likelihood.descent import SEPARATED_NOTE, Descent
+from separatrix_server.learning.likelihood.columns import narrowed, spread
+from separatrix_server.learning.likelihood.descent import Descent, notes_on
 from separatrix_server.learning.likelihood.directions import (
     GradientDescent,
     Lbfgs,
@@ -23,7 +23,6 @@ from separatrix_server.learning.likelihood.memory import (
     MOST_REMEMBERED,
     Memory,
     diagonal_of,
-    spread,
 )
 from separatrix_server.learning.likelihood.objective import Penalty, Point
 from separatrix_server.learning.likelihood.passes import Origin
@@ -67,8 +66,7 @@ def _fit(problem: Problem, params: Params) -> Fit:
     curvature = yield from offering(
         _final_curvature(problem, objective, method, point), partial(model, point.theta)
     )
-    notes = [SEPARATED_NOTE] if reason == "separated" else []
-    return Outcome(model(point.theta, curvature), reason, metrics, notes)
+    return Outcome(model(point.theta, curvature), reason, metrics, notes_on(reason))
 
 
 def _prepare(problem: Problem, penalty: Penalty) -> Work[tuple[LogLoss, Memory]]:

@@ -37,6 +37,15 @@ def narrowed(problem: Problem, l1: float, needed: Array | None = None) -> tuple[
     return replace(problem, x=csr_view(x.data[stored], columns[stored], starts, len(kept))), kept
 
 
+def spread(array: Array, places: Array, length: int) -> Array:
+    """Zeros, with `array` at those places of the last axis."""
+    if len(places) == length:
+        return array
+    result = np.zeros((*array.shape[:-1], length))
+    result[..., places] = array
+    return result
+
+
 @kernel
 def _add_masses(values: Array, columns: Array, starts: Array, weight: Array, mass: Array) -> None:
     for i in range(len(weight)):

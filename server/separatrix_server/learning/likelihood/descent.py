@@ -19,10 +19,14 @@ from separatrix_server.learning.model import Array, Model
 _DEFAULT_GAP = 2e-6
 _ROUNDING = 1e-14  # of a summed loss
 
-SEPARATED_NOTE = (
+_SEPARATED_NOTE = (
     "The classes are separated, wholly or in part, so without a penalty there is no optimum: "
     "larger weights would always fit better. Use a penalty for weights that can be interpreted."
 )
+
+
+def notes_on(reason: StopReason) -> list[str]:
+    return [_SEPARATED_NOTE] if reason == "separated" else []
 
 
 @dataclass

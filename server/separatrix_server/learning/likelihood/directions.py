@@ -3,13 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg.blas import daxpy
 
 from separatrix_server.learning.chunks import Work
-from separatrix_server.learning.fitting import Step
+from separatrix_server.learning.likelihood.conjugate import conjugate_gradients
 from separatrix_server.learning.likelihood.curvature import Curvature, Whole
 from separatrix_server.learning.likelihood.lasso import lasso_step
 from separatrix_server.learning.likelihood.objective import Objective, Point
@@ -166,37 +165,10 @@ class Newton(Method):
             nearby = yield from objective.evaluate(point.theta + reach * vector)
             return (nearby.gradient - point.gradient) * (free / reach)
 
-        direction = yield from conjugate_gradients(
+        direction, _ = yield from conjugate_gradients(
             hessian_times, lambda vector: self._solve(curvature, vector) * free, -slope, 0.05, 250
         )
         return self._confined(direction, point, slope)
 
     def window(self, iteration: int) -> int:
         return iteration // 20
-
-
-def conjugate_gradients(
-    times: Callable[[Array], Work[Array]],
-    precondition: Callable[[Array], Array],
-    target: Array,
-    tolerance: float,
-    most_steps: int,
-) -> Work[Array]:
-    """Solve times(x) = target, until the residual has shrunk by `tolerance`."""
-    solution, residual = np.zeros(len(target)), target.copy()
-    search = precondition(residual)
-    size = first_size = float(residual @ search)
-    for _ in range(most_steps):
-        if size <= tolerance**2 * first_size:
-            break
-        image = yield from times(search)
-        bend = float(search @ image)
-        if not bend > 0:
-            return solution if solution.any() else search
-        solution = daxpy(search, solution, a=size / bend)
-        residual = daxpy(image, residual, a=-size / bend)
-        scaled = precondition(residual)
-        earlier_size, size = size, float(residual @ scaled)
-        search = daxpy(search, scaled, a=size / earlier_size)
-        yield Step()
-    return solution

@@ -12,6 +12,7 @@ import numpy as np
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.chunks import Rows
 from separatrix_server.learning.fitting import Parent, Problem
+from separatrix_server.learning.likelihood.columns import spread
 from separatrix_server.learning.likelihood.log_loss import MOST_WHOLE, Anchor, LogLoss
 from separatrix_server.learning.model import Array
 from separatrix_server.learning.moments import Moments
@@ -103,15 +104,6 @@ class Memory(NamedTuple):
         x = (self.means[:, None] + np.concatenate([noise, -noise], axis=1)).reshape(-1, features)
         weight = self.counts.repeat(2 * pairs) / (2 * pairs)
         return Rows(x, positions.repeat(2 * pairs).astype(np.float64), weight)
-
-
-def spread(array: Array, places: Array, length: int) -> Array:
-    """Zeros, with `array` at those places of the last axis."""
-    if len(places) == length:
-        return array
-    result = np.zeros((*array.shape[:-1], length))
-    result[..., places] = array
-    return result
 
 
 def diagonal_of(curvature: Array) -> Array:

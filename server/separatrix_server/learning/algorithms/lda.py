@@ -1,0 +1,153 @@
+"""Fisher's linear discriminant: normal classes that share one covariance."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from separatrix_server.errors import InvalidInput
+from separatrix_server.learning.chunks import Rows, Work
+from separatrix_server.learning.closed_form import softmax_planes, solved
+from separatrix_server.learning.fitting import Algorithm, Fit, Problem, Shape, Step
+from separatrix_server.learning.likelihood.curvature import damped_cholesky
+from separatrix_server.learning.model import Array
+from separatrix_server.learning.models.discriminant import DiscriminantModel
+from separatrix_server.learning.moments import (
+    Moments,
+    Scatter,
+    deviations,
+    gather_moments,
+    gather_scatter,
+    inherited_moments,
+    mean_gaps,
+    require_finite,
+    row_products,
+    scatter_memory,
+)
+
+_SINGULAR_NOTE = (
+    "There are too few rows to estimate the covariance of so many columns, so the probabilities "
+    "are overconfident. Set shrinkage, for example to 0.5."
+)
+
+
+@dataclass(frozen=True)
+class Params:
+    shrinkage: float
+    components: int | None
+
+
+class _Spread(NamedTuple):
+    """The scatter within classes. With fewer rows than columns, those rows are the smaller form."""
+
+    moments: Moments
+    name: str  # "scatter", or "deviations", whose products are the scatter
+    array: Array
+
+
+def _fit(problem: Problem, params: Params) -> Fit:
+    most = min(problem.classes - 1, problem.x.shape[1])
+    if params.components and params.components > most:
+        raise InvalidInput(
+            f"components is {params.components}, but {problem.classes} classes in "
+            f"{problem.x.shape[1]} columns have at most {most}"
+        )
+    spread = yield from _gather(problem)
+    counts, means, _ = spread.moments
+    priors, centre = counts / counts.sum(), spread.moments.pooled().means[0]
+    gaps = means - centre
+    divide = yield from _inverse_covariance(spread, priors @ gaps**2, params.shrinkage)
+    weights = divide(gaps.T).T
+    bias = np.log(priors) - (weights * gaps).sum(axis=1) / 2 - weights @ centre
+    projection, ratios = _projection(gaps, weights, priors, params.components or most)
+    arrays = softmax_planes(weights, bias) | {spread.name: spread.array}
+    arrays |= {"projection": projection, "centre": centre, "counts": counts, "means": means}
+    model = DiscriminantModel(arrays, {"rule": "logistic", "classes": problem.classes})
+    metrics = {"total_weight": float(counts.sum()), "fisher_ratio": float(ratios.sum())}
+    rows = len(problem.y) + (problem.parent.rows if problem.parent else 0)
+    singular = not params.shrinkage and rows - problem.classes < len(centre)
+    return (yield from solved(model, metrics, [_SINGULAR_NOTE] if singular else []))
+
+
+def _gather(problem: Problem) -> Work[_Spread]:
+    rows, features = problem.x.shape
+    earlier = _inherited_spread(problem)
+    if earlier:
+        rows += len(earlier.array) + problem.classes
+    if rows < features:
+        moments = yield from gather_moments(problem, squares=False)
+        data = Rows(problem.x, problem.y, problem.weight)
+        array = deviations(data, moments.means, problem.classes)
+        if earlier:
+            array = np.vstack([earlier.array, mean_gaps(earlier.moments, moments), array])
+            moments = earlier.moments.absorb(moments)
+        return _Spread(moments, "deviations", array)
+    scatter = yield from gather_scatter(problem)
+    if earlier:
+        within = earlier.array if earlier.name == "scatter" else earlier.array.T @ earlier.array
+        scatter.absorb(Scatter(earlier.moments, within))
+    return _Spread(scatter.moments, "scatter", scatter.within)
+
+
+def _inherited_spread(problem: Problem) -> _Spread | None:
+    if problem.parent is None:
+        return None
+    model, features = problem.parent.model, problem.x.shape[1]
+    name, rows = ("scatter", features) if "scatter" in model.arrays else ("deviations", None)
+    return _Spread(inherited_moments(problem, "means"), name, model.expect(name, (rows, features)))
+
+
+def _inverse_covariance(
+    spread: _Spread, between: Array, shrinkage: float
+) -> Work[Callable[[Array], Array]]:
+    """A function that divides (features, n) by the shrunk covariance."""
+    array, total = spread.array, spread.moments.counts.sum()
+    whole = spread.name == "scatter"
+    variances = (array.diagonal() if whole else np.einsum("ij,ij->j", array, array)) / total
+    require_finite(variances + between)
+    # A direction with no spread inside the classes is the best there is, and a pseudo-inverse
+    # would drop it. A floor, in each column's own units, keeps it. Constant columns have no gaps.
+    floors = np.maximum(1e-10 * variances, 1e-9 * between - variances)
+    ridge = np.maximum(floors, shrinkage * variances.mean())
+    ridge[ridge == 0] = 1
+    share = (1 - shrinkage) / total
+    if whole:
+        factor = damped_cholesky(share * array, (1 - shrinkage) * variances + ridge)
+        yield Step()
+        return lambda sides: cho_solve((factor, True), sides, check_finite=False)
+    # Woodbury: (D + ZᵀZ)⁻¹ = D⁻¹ - D⁻¹ Zᵀ (I + Z D⁻¹ Zᵀ)⁻¹ Z D⁻¹.
+    inner = yield from row_products(array, np.sqrt(share / ridge))
+    np.fill_diagonal(inner, inner.diagonal() + 1 + 1e-14 * inner.diagonal().max())
+    inner_factor = cho_factor(inner.T, overwrite_a=True, check_finite=False)
+    yield Step()
+
+    def divide(sides: Array) -> Array:
+        mix = cho_solve(inner_factor, array @ (sides / ridge[:, None]), check_finite=False)
+        return (sides - share * (mix.T @ array).T) / ridge[:, None]
+
+    return divide
+
+
+def _projection(gaps: Array, weights: Array, priors: Array, components: int) -> tuple[Array, Array]:
+    """Axes of unit spread within classes, and the variance between classes along each."""
+    roots = np.sqrt(priors)[:, None]
+    gaps, weights = roots * gaps, roots * weights
+    if len(gaps) > gaps.shape[1]:
+        basis, gaps = np.linalg.qr(gaps)
+        weights = basis.T @ weights
+    ratios, mixes = np.linalg.eigh(gaps @ weights.T)
+    ratios, mixes = ratios[::-1][:components], mixes.T[::-1][:components]
+    # Class means on one line leave later axes with nothing to separate.
+    lengths = np.where(ratios > 1e-14 * ratios[0], np.sqrt(ratios), np.inf)
+    axes = mixes @ weights / lengths[:, None]
+    signs = np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
+    return axes * signs, ratios
+
+
+def _memory(shape: Shape, params: Params) -> int:
+    return scatter_memory(shape) + 8 * 8 * shape.classes * shape.features
+
+
+ALGORITHM = Algorithm(Params, _fit, _memory, updatable=True)

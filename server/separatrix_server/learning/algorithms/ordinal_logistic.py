@@ -1,0 +1,58 @@
+"""Ordinal logistic regression: one plane, cut into ordered classes by thresholds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from separatrix_server.errors import InvalidInput
+from separatrix_server.learning.fitting import Algorithm, Fit, Outcome, Problem, Shape
+from separatrix_server.learning.likelihood.descent import Descent, notes_on
+from separatrix_server.learning.likelihood.directions import Lbfgs, Newton, history_length
+from separatrix_server.learning.likelihood.objective import Penalty
+from separatrix_server.learning.likelihood.ordinal_loss import MOST_WHOLE, OrdinalLoss
+from separatrix_server.learning.model import Array, Model
+from separatrix_server.learning.models.ordinal import OrdinalModel
+from separatrix_server.learning.moments import gather_moments, moments_memory, require_finite
+
+
+@dataclass(frozen=True)
+class Params:
+    penalty: str
+    c: float
+    tolerance: float | None
+    max_iterations: int
+
+    def __post_init__(self) -> None:
+        if self.penalty == "l1":
+            raise InvalidInput("the penalty of ordinal_logistic is l2 or none, not l1")
+
+
+def _fit(problem: Problem, params: Params) -> Fit:
+    moments = yield from gather_moments(problem, squares=True)
+    pooled, counts = moments.pooled(), moments.counts
+    require_finite(pooled.squares[0])
+    centre = pooled.means[0]
+    objective = OrdinalLoss(problem, Penalty.named(params.penalty, params.c), centre, counts)
+
+    def model(theta: Array) -> Model:
+        weights, thresholds = np.split(theta, [len(centre)])
+        arrays = {"weights": weights[None], "thresholds": thresholds + centre @ weights}
+        return OrdinalModel(arrays | {"bias": np.zeros(1)}, {})
+
+    method = Newton(objective) if objective.rows * objective.size**2 < 4e6 else Lbfgs(objective)
+    descent = Descent(
+        objective, method, model, params.tolerance, params.max_iterations, params.penalty == "none"
+    )
+    # With no weights, the best thresholds are the log odds of the classes up to each.
+    odds = np.cumsum(counts)[:-1] / np.cumsum(counts[::-1])[-2::-1]
+    point, reason, metrics = yield from descent.run(np.append(np.zeros(len(centre)), np.log(odds)))
+    return Outcome(model(point.theta), reason, metrics, notes_on(reason))
+
+
+def _memory(shape: Shape, params: Params) -> int:
+    size = shape.features + shape.classes
+    vectors = (2 * history_length(size) + 12) * size
+    return moments_memory(shape, 2) + 8 * (vectors + 8 * min(size, MOST_WHOLE) ** 2)
+
+
+ALGORITHM = Algorithm(Params, _fit, _memory, target="ordered_classes")

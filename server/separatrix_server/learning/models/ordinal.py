@@ -1,0 +1,69 @@
+"""Proportional odds: P(class <= k) = sigmoid(thresholds[k] - margin). Scores are log P(class)."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from separatrix_server.errors import InvalidInput
+from separatrix_server.learning.compiled import kernel
+from separatrix_server.learning.decisions import decide_by_scores, softmax
+from separatrix_server.learning.model import Array, Decision, Matrix, Model
+from separatrix_server.learning.models.linear import LinearModel
+from separatrix_server.learning.threads import blocks, in_threads
+
+_BLOCK_SCORES = 20_000
+
+
+class OrdinalModel(Model):
+    """Arrays `weights` (1, features), `bias` (1,) and increasing `thresholds` (classes - 1,)."""
+
+    kind = "ordinal"
+
+    def check(self, features: int, classes: int) -> None:
+        self.expect("weights", (1, features))
+        self.expect("bias", (1,))
+        if classes < 2 or (np.diff(self.expect("thresholds", (classes - 1,))) <= 0).any():
+            raise InvalidInput("the model's thresholds do not increase from class to class")
+
+    @cached_property
+    def _plane(self) -> LinearModel:
+        return LinearModel(self.arrays, {})
+
+    @cached_property
+    def _log_widths(self) -> Array:
+        gaps = np.diff(self.arrays["thresholds"], prepend=-np.inf, append=np.inf)
+        return np.log(-np.expm1(-gaps))
+
+    def decide(self, x: Matrix) -> Decision:
+        margins, widths = self._plane.margins(x), self._log_widths
+        scores = np.empty((len(margins), len(widths)))
+
+        def score(part: slice) -> None:
+            _log_probabilities(margins[part], self.arrays["thresholds"], widths, scores[part])
+
+        in_threads(score, blocks(len(scores), _BLOCK_SCORES // len(widths)))
+        return decide_by_scores(scores)
+
+    @property
+    def has_probabilities(self) -> bool:
+        return True
+
+    def probabilities(self, scores: Array) -> Array:
+        return softmax(scores)
+
+
+@kernel
+def _log_probabilities(margins: Array, thresholds: Array, log_widths: Array, out: Array) -> None:
+    """σ(b) - σ(a) = σ(b) σ(-a) (1 - exp(a - b)), which neither cancels nor underflows in logs."""
+    for row in range(len(out)):
+        log_above = 0.0
+        for k in range(len(thresholds)):
+            room = thresholds[k] - margins[row, 0]
+            tail = math.log1p(math.exp(-abs(room)))
+            out[row, k] = log_above + min(room, 0.0) - tail + log_widths[k]
+            log_above = min(-room, 0.0) - tail
+        out[row, len(thresholds)] = log_above
+
+
+MODEL = OrdinalModel
