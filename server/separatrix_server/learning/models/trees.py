@@ -1,0 +1,108 @@
+"""Trees whose votes are averaged (a tree, a forest) or summed into log odds (boosting)."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from separatrix_server.errors import InvalidInput
+from separatrix_server.learning.decisions import decide_by_scores, softmax
+from separatrix_server.learning.model import Array, Decision, Matrix, Model, read_only
+from separatrix_server.learning.threads import blocks, in_threads, thread_count
+from separatrix_server.learning.trees.structure import FEATURE, LEFT, Grown, Trees, joined
+from separatrix_server.learning.trees.walking import add_votes
+
+_WALKS_WORTH_A_THREAD = 10_000
+_DENSE_CELLS = 1 << 20  # of sparse rows that are made dense at once
+
+
+class TreesModel(Model):
+    """The arrays of `Trees`, `bias` (classes,) and `feature_importances` (features,).
+
+    The setting `rule` is "mean", whose scores are probabilities, or "softmax".
+    """
+
+    kind = "trees"
+
+    @classmethod
+    def of(cls, parts: Sequence[Grown], features: int, bias: Array, rule: str) -> "TreesModel":
+        trees = joined([part.trees for part in parts])
+        gains = np.maximum(np.concatenate([part.gains for part in parts]), 0)
+        totals = np.bincount(trees.splits[:, FEATURE], gains, features)
+        extras = {"bias": bias, "feature_importances": totals / (totals.sum() or 1.0)}
+        return cls(trees._asdict() | extras, {"rule": rule})
+
+    @cached_property
+    def _trees(self) -> Trees:
+        return Trees(*(self.arrays[name] for name in Trees._fields))
+
+    def check(self, features: int, classes: int) -> None:
+        if self.settings.get("rule") not in ("mean", "softmax") or classes < 2:
+            raise InvalidInput('a model of trees needs classes, and the rule "mean" or "softmax"')
+        self.expect("bias", (classes,))
+        self.expect("feature_importances", (features,))
+        self._check_splits(features, leaves=self._checked_leaves(classes))
+
+    def _checked_leaves(self, classes: int) -> int:
+        starts = self.expect("leaf_starts", (None,), np.int32)
+        voted = self.expect("vote_classes", (None,), np.int32)
+        values = self.expect("vote_values", voted.shape)
+        if not (
+            len(starts) > 1
+            and _within(starts, 0, len(voted))
+            and _within(np.diff(starts), 1, classes)
+            and _within(voted, 0, classes - 1)
+            and (self.settings["rule"] == "softmax" or _within(values, 0, 1))
+        ):
+            raise InvalidInput("the model's leaves do not hold valid votes for its classes")
+        return len(starts) - 1
+
+    def _check_splits(self, features: int, leaves: int) -> None:
+        roots = self.expect("roots", (None,), np.int32)
+        splits = self.expect("splits", (None, 3), np.int32)
+        self.expect("thresholds", (len(splits),))
+        if not _within(splits[:, FEATURE], 0, features - 1):
+            raise InvalidInput("the model's trees split on a feature that it does not have")
+        links = np.concatenate([roots, splits[:, LEFT], splits[:, LEFT + 1]])
+        # With one way into each split, no walk from a root can come to a split twice.
+        if not (
+            len(roots)
+            and _within(links, -leaves, len(splits) - 1)
+            and np.bincount(links.compress(links >= 0)).max(initial=0) <= 1
+        ):
+            raise InvalidInput("the model's links do not form trees")
+
+    def decide(self, x: Matrix) -> Decision:
+        rows, trees = x.shape[0], len(self._trees.roots)
+        scores = np.empty((rows, len(self.arrays["bias"])))
+
+        def score(block: slice) -> None:
+            dense = x[block] if isinstance(x, np.ndarray) else read_only(x[block].toarray())
+            own = scores[block]
+            own[:] = self.arrays["bias"]
+            add_votes(dense, self._trees, own)
+            if trees > 1 and self.settings["rule"] == "mean":
+                own /= trees
+
+        size = max(-(-rows // thread_count()), _WALKS_WORTH_A_THREAD // trees)
+        if not isinstance(x, np.ndarray):
+            size = min(size, _DENSE_CELLS // x.shape[1])
+        if rows <= size:
+            score(slice(None))
+        else:
+            in_threads(score, blocks(rows, size))
+        return decide_by_scores(scores)
+
+    @property
+    def has_probabilities(self) -> bool:
+        return True
+
+    def probabilities(self, scores: Array) -> Array:
+        return scores if self.settings["rule"] == "mean" else softmax(scores)
+
+
+def _within(values: Array, low: int, high: int) -> bool:
+    return values.size == 0 or bool(low <= values.min() and values.max() <= high)
+
+
+MODEL = TreesModel

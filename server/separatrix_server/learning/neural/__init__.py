@@ -1,0 +1,1 @@
+"""The layers of a multi-layer perceptron: their inputs, their arithmetic and their training."""

@@ -1,0 +1,257 @@
+"""Grows a boosting tree by always splitting the leaf that gains most.
+
+A tree is `plant`, then `search` and `branch` in turn, then `reap`. `grow` does all that in one
+call. A caller with a large tree takes the turns itself, and spreads each search over threads.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from separatrix_server.learning.compiled import inlined, lean_kernel
+from separatrix_server.learning.model import Array
+from separatrix_server.learning.trees.columns import GROUP, Bins
+from separatrix_server.learning.trees.histograms import (
+    TIE,
+    Rules,
+    count_of,
+    fill,
+    hessian_of,
+    subtract,
+    try_cuts,
+)
+from separatrix_server.learning.trees.structure import FEATURE, LEFT, RIGHT, Grown, Trees, moved
+
+HISTOGRAM_BYTES = 128 << 20  # kept by one workspace; leaves beyond that are counted afresh
+# A leaf of one rare class has a Newton step of 1 / its probability, which would throw the scores
+# far past the optimum and make the fit diverge.
+_LARGEST_STEP = 1.0
+
+_SUMS = [("gradient", np.int64), ("mass", np.int64)]
+_CUT = np.dtype([("score", np.float64), ("feature", np.int64), ("bin", np.int64), *_SUMS], True)
+_PLACE = [(name, np.int64) for name in ("start", "end", "depth", "parent", "side")]
+_LEAF = np.dtype([*_PLACE, *_SUMS, ("gain", np.float64)], True)
+
+
+class Lesson(NamedTuple):
+    """What the trees of a round learn from."""
+
+    columns: Bins
+    y: Array
+    scales: Array  # (rows,) each row's weight in the units of the integers; 0 if it is held out
+    counts: Array  # (rows,) how many rows each counts as; 0 if it is held out
+    probabilities: Array  # (classes, rows)
+    scores: Array  # (classes, rows), to which each tree adds
+
+
+class Round(NamedTuple):
+    """One tree for each class, in arrays with room for the largest. Links count within a tree."""
+
+    leaves: Array  # (classes,) 0 for a class that has no tree
+    splits: Array  # (classes, most leaves, 3)
+    thresholds: Array
+    gains: Array
+    values: Array
+
+    @staticmethod
+    def empty(classes: int, leaves: int) -> "Round":
+        splits = np.empty((classes, leaves, 3), np.int32)
+        return Round(np.zeros(classes, np.int32), splits, *np.empty((3, classes, leaves)))
+
+
+class Workspace(NamedTuple):
+    order: Array  # the rows; a leaf is a range of them
+    spare: Array
+    pairs: Array  # (rows, 2) by row
+    gathered: Array  # (rows, 2) in `order`, for the leaves that are about to be counted
+    histograms: Array  # (kept + 1, features, bins, 2) by leaf; the last is scratch
+    leaves: Array
+    cuts: Array  # the best of each leaf; its sums are those of the left side
+    fresh: Array  # the smaller and the larger of the leaves to search, or the root and -1
+    offers: Array  # (2, groups) the best cut of those two in each group of features
+
+    @staticmethod
+    def empty(columns: Bins, leaves: int) -> "Workspace":
+        groups, rows, _ = columns.bins.shape
+        # The padding keeps the histograms of a group out of each other's cache sets.
+        shape = len(columns.counts), int(columns.counts.max()) + 5, 2
+        kept = min(leaves, HISTOGRAM_BYTES // (16 * shape[0] * shape[1]))
+        return Workspace(
+            *np.empty((2, rows), np.uint32),
+            *np.empty((2, rows, 2), np.int64),
+            np.empty((kept + 1, *shape), np.int64),
+            np.zeros(leaves, _LEAF),
+            np.zeros(leaves, _CUT),
+            np.empty(2, np.int64),
+            np.zeros((2, groups), _CUT),
+        )
+
+
+def packed(rounds: Sequence[Round]) -> Grown:
+    leaves, splits, thresholds, gains, values = map(np.concatenate, zip(*rounds, strict=True))
+    classes = np.arange(len(leaves), dtype=np.int32) % len(rounds[0].leaves)
+    places = np.arange(values.shape[1])
+    is_leaf, is_split = places < leaves[:, None], places < leaves[:, None] - 1
+    split_counts = is_split.sum(1)
+    firsts = np.cumsum(split_counts) - split_counts, np.cumsum(leaves) - leaves
+    splits = splits[is_split]
+    splits[:, LEFT:] = moved(
+        splits[:, LEFT:], *(own.repeat(split_counts)[:, None] for own in firsts)
+    )
+    roots = moved(np.where(leaves > 1, 0, ~0), *firsts)[leaves > 0]
+    votes = np.arange(leaves.sum() + 1, dtype=np.int32), classes.repeat(leaves), values[is_leaf]
+    return Grown(Trees(roots, splits, thresholds[is_split], *votes), gains[is_split])
+
+
+@lean_kernel
+def plant(work: Workspace, lesson: Lesson, rules: Rules, out: Round, label: int) -> None:
+    probabilities = lesson.probabilities[label]
+    gradients = masses = 0
+    for row in range(len(probabilities)):
+        p, scale, count = probabilities[row], lesson.scales[row], lesson.counts[row]
+        gradient = int((p - (lesson.y[row] == label)) * scale)
+        mass = int(p * (1 - p) * scale) << rules.count_bits | count
+        work.order[row] = row
+        work.pairs[row, 0] = work.gathered[row, 0] = gradient
+        work.pairs[row, 1] = work.gathered[row, 1] = mass
+        gradients += gradient
+        masses += mass
+    root = work.leaves[0]
+    root["start"], root["end"], root["depth"], root["parent"] = 0, len(probabilities), 0, -1
+    root["gradient"], root["mass"] = gradients, masses
+    work.fresh[0], work.fresh[1], out.leaves[label] = 0, -1, 1
+
+
+@inlined
+def _curvature(leaf: Array, rules: Rules) -> float:
+    return max(hessian_of(leaf["mass"], rules), rules.min_hessian) + rules.l2
+
+
+@inlined
+def _score(leaf: Array, rules: Rules) -> float:
+    return float(leaf["gradient"]) ** 2 / _curvature(leaf, rules)
+
+
+@inlined
+def _divisible(leaf: Array, rules: Rules) -> bool:
+    return leaf["depth"] < rules.max_depth and count_of(leaf["mass"], rules) >= 2 * rules.min_leaf
+
+
+@lean_kernel
+def search(work: Workspace, columns: Bins, rules: Rules, first: int, stop: int) -> None:
+    """Find the offers of the fresh leaves in a range of groups."""
+    kept, small, large = len(work.histograms) - 1, work.fresh[0], work.fresh[1]
+    # The larger leaf has its parent's number, and so its parent's histogram if that was kept.
+    by_subtraction = 0 <= large < kept and _divisible(work.leaves[large], rules)
+    for group in range(first, stop):
+        own = slice(group * GROUP, (group + 1) * GROUP)
+        counts = columns.counts[own]
+        for which in range(1 + (large >= 0)):
+            leaf, offer = work.leaves[work.fresh[which]], work.offers[which, group]
+            cells, divisible = (
+                work.histograms[min(work.fresh[which], kept)][own],
+                _divisible(leaf, rules),
+            )
+            if which == 1 and by_subtraction:
+                subtract(cells, work.histograms[min(small, kept)][own], counts)
+            elif divisible or by_subtraction:
+                rows = slice(leaf["start"], leaf["end"])
+                fill(cells, counts, columns.bins[group], work.order[rows], work.gathered[rows])
+            # The root is cut even for no gain, since the gain may lie one level down, as in XOR.
+            offer["score"], offer["feature"] = _score(leaf, rules) if large >= 0 else -1.0, -1
+            for feature in range(len(counts) * divisible):
+                used = cells[feature][: counts[feature]]
+                try_cuts(used, group * GROUP + feature, leaf, rules, offer)
+
+
+@inlined
+def _best_leaf(work: Workspace, rules: Rules, leaves: int) -> int:
+    """Take up the offers, and return the leaf whose cut gains most, or -1."""
+    for which in range(min(2, leaves)):
+        own, offers, best = work.fresh[which], work.offers[which], 0
+        for group in range(len(offers)):
+            if offers[group]["score"] > offers[best]["score"] * TIE:
+                best = group
+        work.cuts[own] = offers[best]
+        work.leaves[own]["gain"] = max(offers[best]["score"] - _score(work.leaves[own], rules), 0)
+    chosen, bar = -1, -1.0
+    for own in range(leaves):
+        if work.cuts[own]["feature"] >= 0 and work.leaves[own]["gain"] > bar:
+            chosen, bar = own, work.leaves[own]["gain"] * TIE
+    return chosen
+
+
+@inlined
+def _partition(rows: Array, spare: Array, columns: Bins, cut: Array) -> int:
+    bins, lane, last = columns.bins[cut["feature"] // GROUP], cut["feature"] % GROUP, cut["bin"]
+    left = 0
+    for place in range(len(rows)):
+        row = rows[place]
+        rows[np.uint64(left)] = spare[np.uint64(place - left)] = row
+        left += bins[row, np.uint64(lane)] <= last
+    right = rows[left:]
+    for place in range(len(right)):
+        right[place] = spare[place]
+    return left
+
+
+@inlined
+def _gather(work: Workspace, leaf: Array) -> None:
+    rows, gathered = work.order[leaf["start"] : leaf["end"]], work.gathered[leaf["start"] :]
+    for place in range(len(rows)):
+        row = rows[place]
+        gathered[place, 0], gathered[place, 1] = work.pairs[row, 0], work.pairs[row, 1]
+
+
+@lean_kernel
+def branch(work: Workspace, columns: Bins, rules: Rules, out: Round, label: int) -> bool:
+    """Split the best leaf, and say whether the tree may grow further."""
+    small = np.int64(out.leaves[label])
+    large = _best_leaf(work, rules, small)
+    if large < 0:
+        return False
+    parent, cut, split = work.leaves[large], work.cuts[large], small - 1
+    out.splits[label, split, FEATURE], out.gains[label, split] = cut["feature"], parent["gain"]
+    out.thresholds[label, split] = columns.edges[cut["feature"], cut["bin"]]
+    if parent["parent"] >= 0:
+        out.splits[label, parent["parent"], parent["side"]] = split
+    start, end = parent["start"], parent["end"]
+    middle = start + _partition(work.order[start:end], work.spare, columns, cut)
+    parent["parent"], parent["depth"] = split, parent["depth"] + 1
+    work.leaves[small] = parent
+    on_left, on_right = (small, large) if middle - start <= end - middle else (large, small)
+    left, right = work.leaves[on_left], work.leaves[on_right]
+    left["end"], left["side"], right["start"], right["side"] = middle, LEFT, middle, RIGHT
+    left["gradient"], right["gradient"] = cut["gradient"], right["gradient"] - cut["gradient"]
+    left["mass"], right["mass"] = cut["mass"], right["mass"] - cut["mass"]
+    out.splits[label, split, LEFT], out.splits[label, split, RIGHT] = ~on_left, ~on_right
+    work.fresh[0], work.fresh[1], out.leaves[label] = small, large, small + 1
+    _gather(work, work.leaves[small])
+    if large >= len(work.histograms) - 1:
+        _gather(work, work.leaves[large])
+    return small + 1 < len(work.leaves)
+
+
+@lean_kernel
+def reap(work: Workspace, lesson: Lesson, rules: Rules, out: Round, label: int) -> None:
+    """Give each leaf its share of the Newton step, and add that to the scores of its rows."""
+    scores = lesson.scores[label]
+    for own in range(out.leaves[label]):
+        leaf = work.leaves[own]
+        step = -rules.learning_rate * leaf["gradient"] / _curvature(leaf, rules)
+        step = out.values[label, own] = min(max(step, -_LARGEST_STEP), _LARGEST_STEP)
+        for row in work.order[leaf["start"] : leaf["end"]]:
+            scores[row] += step
+
+
+@lean_kernel
+def grow(work: Workspace, lesson: Lesson, rules: Rules, out: Round, first: int, stop: int) -> None:
+    """Grow the whole trees of a range of classes."""
+    for label in range(first, stop):
+        plant(work, lesson, rules, out, label)
+        growing = True
+        while growing:
+            search(work, lesson.columns, rules, np.int64(0), len(lesson.columns.bins))
+            growing = branch(work, lesson.columns, rules, out, label)
+        reap(work, lesson, rules, out, label)
