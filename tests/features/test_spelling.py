@@ -83,7 +83,10 @@ def test_every_spelling_of_a_date_is_the_same_number(text):
 
 def test_one_plain_date_settles_the_order_of_its_column():
     assert read(["1/4/2024", "31/3/2024"], "date")[0] == LAST_OF_MARCH + 86_400
-    assert read(["4/1/2024", "3/31/2024"], "date")[0] == LAST_OF_MARCH + 86_400
+    assert read(["4/1/2024", "3/31/2024, 9:30 PM"], "date") == [
+        LAST_OF_MARCH + 86_400,
+        LAST_OF_MARCH + 21.5 * 3600,
+    ]
     with pytest.raises(Unreadable, match="ambiguous"):
         read(["4/1/2024", "3/31/2024", "31/3/2024"], "date")
 
@@ -130,3 +133,10 @@ def test_a_column_reads_as_its_cells_do(text):
 
     alone = outcome(lambda: read_cell(text, "number", Spelling()))
     assert outcome(lambda: read_cells([text], "number", Spelling())[0]) == alone
+
+
+@given(st.datetimes(), st.sampled_from(["minutes", "seconds", "milliseconds"]), st.booleans())
+def test_a_column_of_dates_reads_as_its_cells_do(moment, precision, zulu):
+    text = moment.isoformat(timespec=precision) + "Z" * zulu
+    gap, seconds = read(["", text], "date")
+    assert math.isnan(gap) and seconds == read_cell(text, "date", Spelling())

@@ -121,7 +121,7 @@ def test_nothing_is_learned_from_rows_outside_the_slice():
     assert encoder.encode(rows[:2]).x[:, 2].tolist() == [1, 3]
 
 
-@pytest.mark.parametrize("copies", [1, 2])
+@pytest.mark.parametrize("copies", [1, 20])
 @pytest.mark.parametrize(
     ("trained", "word", "asked", "features"),
     [
@@ -168,7 +168,7 @@ def test_the_stored_schema_decides(trained, word, asked, features, copies):
 )
 def test_an_unreadable_value_is_refused_with_its_row_and_column(trained, good, bad, problem):
     encoder, _, _ = fit(table(a=trained))
-    for values in [bad], [good, bad]:
+    for values in [bad], [good, bad], [good] * 20 + [bad]:
         with pytest.raises(InvalidInput, match=f"row {len(values) - 1}, column 'a' .*{problem}"):
             encoder.encode(table(a=values))
 
@@ -210,10 +210,10 @@ def test_scale_touches_numbers_and_leaves_indicators():
 @given(st.integers(0, 99), st.sampled_from(["none", "standard", "minmax"]), st.booleans())
 def test_a_record_has_the_same_bits_alone_in_a_batch_and_after_loading(seed, scale, sparse):
     encoder, _, _ = fit(mixed_table(seed=seed), scale=scale, allow_sparse=sparse)
-    rows = mixed_table(10, seed + 1)
+    rows = mixed_table(20, seed + 1)
     batch = encoder.encode(rows)
     loaded = reloaded(encoder)
-    alone = [loaded.encode(rows[row : row + 1]) for row in range(10)]
+    alone = [loaded.encode(rows[a:b]) for a, b in [(0, 1), (1, 2), (2, 5), (5, 20)]]
     assert all(isinstance(answer.x, csr_array) == sparse for answer in [batch, *alone])
     assert np.vstack([dense(one.x) for one in alone]).tobytes() == dense(batch.x).tobytes()
     assert sum(one.filled for one in alone) == batch.filled

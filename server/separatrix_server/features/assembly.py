@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -30,35 +31,38 @@ class Lookup(NamedTuple):
 Piece: TypeAlias = Array | Lookup
 
 
-class Record:
-    """One row's features, in ascending order. Lists are several times faster than arrays here."""
+class Records:
+    """A few rows' features, in CSR form. Lists are several times faster than arrays here."""
 
-    __slots__ = ("amounts", "features", "filled", "unseen")
+    __slots__ = ("amounts", "features", "filled", "starts", "unseen")
 
     def __init__(self) -> None:
+        self.starts = [0]
         self.features: list[int] = []
         self.amounts: list[float] = []
         self.filled = self.unseen = 0
 
     def dense(self, width: int) -> Array:
-        x = np.zeros((1, width))
-        x.put(self.features, self.amounts)
+        x = np.zeros((len(self.starts) - 1, width))
+        for row, (begin, end) in enumerate(pairwise(self.starts)):
+            x[row].put(self.features[begin:end], self.amounts[begin:end])
         x.setflags(write=False)
         return x
 
     def sparse(self, width: int) -> csr_array:
-        x = copy.copy(_empty_row(width))  # the constructor's checks take longer than the encoding
+        # The constructor's checks would take longer than the encoding.
+        x = copy.copy(_empty(len(self.starts) - 1, width))
         x.data = np.array(self.amounts, np.float64)
         x.indices = np.array(self.features, np.int32)
-        x.indptr = np.array((0, len(self.features)), np.int32)
+        x.indptr = np.array(self.starts, np.int32)
         for array in x.data, x.indices, x.indptr:
             array.setflags(write=False)
         return x
 
 
-@lru_cache(256)
-def _empty_row(width: int) -> csr_array:
-    return as_matrix(csr_array((1, width)))
+@lru_cache(1024)
+def _empty(rows: int, width: int) -> csr_array:
+    return as_matrix(csr_array((rows, width)))
 
 
 def dense_matrix(pieces: Sequence[Piece], offsets: Sequence[int], shape: tuple[int, int]) -> Array:

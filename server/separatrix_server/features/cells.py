@@ -97,9 +97,8 @@ class Cells:
         return InvalidInput(f"{place(int(rows.argmax()), self.column.name)}: {problem}")
 
 
-def only_text(column: Column) -> str:
-    """The text in a column of one row."""
-    value = column.values.item(0)
+def text_at(column: Column, row: int) -> str:
+    value = column.values.item(row)
     if column.kind != "string":
         return spelled(value, column.kind)
     return column.dictionary[value] if value >= 0 else ""

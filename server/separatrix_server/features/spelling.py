@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -25,7 +26,7 @@ _BOOLEANS = {
 # Full-width ASCII and the minus sign. NFKC would do this too, but it also turns 10² into 102.
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
 
-_PLAIN_CHARACTERS = re.compile(r"[0-9.eE+-]*")
+_PLAIN_NUMBERS = re.compile(r"[0-9.eE+-]*")
 _NUMBER = (
     r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
     r"(?:e[+-]?\d+)?"
@@ -38,13 +39,17 @@ _CURRENCIES = "$€£¥₹"
 _UNIT = re.compile(rf"[{_CURRENCIES}]|(?<=[\d ])[^\d\s.,]{{1,10}}$")
 _CODE = re.compile(r"0\d+|\d{16,}")
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.Z+-]*)?")
-_CLOCK = (
-    r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?P<second>:\d\d(?:[.,]\d+)?)?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|(?P<offset>[+-]\d\d(?::?\d\d)?))?)?"
+_PLAIN_DATES = re.compile(
+    r"(?:(?:[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{3})?)?Z?)?)?\n)*+", re.ASCII
 )
-_DATES = [
-    re.compile(day + _CLOCK, re.ASCII)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.Z+-]*)?")
+_CLOCK = re.compile(
+    r"(?:t|,? )(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|(?P<offset>[+-]\d\d(?::?\d\d)?))?",
+    re.ASCII,
+)
+_DAYS = [
+    re.compile(day, re.ASCII)
     for day in (
         r"(?P<year>\d{4})[-/.年](?P<month>\d\d?)[-/.月](?P<day>\d\d?)日?",
         r"(?P<one>\d\d?)[-/.](?P<two>\d\d?)[-/.](?P<year>\d{4})",
@@ -64,6 +69,7 @@ _MONTHS = {
 }
 
 _SAMPLE = 2_000  # the distinct cells from which a column's kind is guessed
+_LONGEST = 100  # characters: a longer cell is prose, and its start is enough to tell
 
 # A cell's value under each of two conventions: point and comma, or day first and month first.
 Readings: TypeAlias = tuple[float | None, float | None]
@@ -130,11 +136,11 @@ def read_cell(text: str, kind: ColumnKind, spelling: Spelling) -> float:
 
 def read_cells(texts: Sequence[str], kind: ColumnKind, spelling: Spelling) -> NDArray[np.float64]:
     """`read_cell` of each."""
-    if kind == "number" and spelling.decimal != "," and _are_plain(texts):
-        with suppress(ValueError):
-            values = np.fromiter(map(float, texts), np.float64, len(texts))
-            if np.isfinite(values).all():
-                return values
+    with suppress(ValueError):
+        if kind == "number" and spelling.decimal != ",":
+            return _plain_numbers(texts)
+        if kind == "date":
+            return _plain_dates(texts)
     values = np.empty(len(texts))
     for index, text in enumerate(texts):
         try:
@@ -151,14 +157,15 @@ def settle(texts: Sequence[str], kind: ColumnKind, given: Spelling) -> Spelling:
         point = _convention(texts, lambda cell: _number_readings(_without_unit(cell, given.unit)))
         return given if point is None else replace(given, decimal="." if point else ",")
     if kind == "date" and given.day_first is None:
-        local = [text for text in texts if not _ISO_DATE.fullmatch(text)]
-        return replace(given, day_first=_convention(local, _date_readings))
+        local = (text for text in texts if not (text[4:5] == "-" and text[:4].isdigit()))
+        days = list({_day_and_clock(text)[0] for text in local})
+        return replace(given, day_first=_convention(days, _date_readings))
     return given
 
 
 def shared_unit(texts: Sequence[str]) -> str:
     """The currency, percent sign or word, such as kg, that most of these distinct cells carry."""
-    sample = map(normal_name, texts[:: len(texts) // _SAMPLE + 1])
+    sample = (normal_name(text[:_LONGEST]) for text in texts[:: len(texts) // _SAMPLE + 1])
     units = Counter(_unit(cell) for cell in sample if cell not in MISSING_WORDS)
     for unit, count in units.most_common(1):
         # A few values with the same letters, such as 4G and 5G, are categories.
@@ -175,7 +182,7 @@ def guess_kind(texts: Sequence[str], counts: NDArray[np.int64], unit: str = "") 
     step = len(texts) // _SAMPLE + 1
     cells: Counter[str] = Counter()
     for text, count in zip(texts[::step], counts[::step].tolist(), strict=True):
-        if count and (cell := normal_name(text)) not in MISSING_WORDS:
+        if count and (cell := normal_name(text[:_LONGEST])) not in MISSING_WORDS:
             cells[_without_unit(cell, unit)] += count
     if not cells:
         return "string"
@@ -203,8 +210,22 @@ def _without_unit(cell: str, unit: str) -> str:
     return _UNIT.sub("", cell, 1).strip() if unit and _unit(cell) == unit else cell
 
 
-def _are_plain(texts: Sequence[str]) -> bool:
-    return _PLAIN_CHARACTERS.fullmatch("".join(texts)) is not None
+def _plain_numbers(texts: Sequence[str]) -> NDArray[np.float64]:
+    """The commonest spelling, all at once. ValueError if a cell has another."""
+    if _PLAIN_NUMBERS.fullmatch("".join(texts)):
+        values = np.array([float(text or "nan") for text in texts])
+        if not np.isinf(values).any():
+            return values
+    raise ValueError
+
+
+def _plain_dates(texts: Sequence[str]) -> NDArray[np.float64]:
+    """As `_plain_numbers`."""
+    lines = "\n".join(texts)
+    if lines.count("\n") != len(texts) - 1 or not _PLAIN_DATES.fullmatch(lines + "\n"):
+        raise ValueError
+    moments = np.array(lines.replace("Z", "").split("\n"), "datetime64[ms]")
+    return (moments - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
 
 
 def _convention(texts: Sequence[str], readings: Callable[[str], Readings]) -> bool | None:
@@ -225,26 +246,52 @@ def _number_readings(cell: str) -> Readings:
     )
 
 
+def _day_and_clock(cell: str) -> tuple[str, str]:
+    colon = cell.find(":")
+    if colon < 0:
+        return cell, ""
+    day = cell[:colon].rstrip("0123456789")[:-1].removesuffix(",")
+    return day, cell[len(day) :]
+
+
 def _date_readings(cell: str) -> Readings:
-    for pattern in _DATES:
-        if match := pattern.fullmatch(cell):
-            parts = match.groupdict("")
-            if "one" in parts:
-                one, two = parts["one"], parts["two"]
-                return _seconds(parts, two, one), _seconds(parts, one, two)
-            seconds = _seconds(parts, _MONTHS.get(parts["month"], parts["month"]), parts["day"])
+    """Days and times repeat far more than their pairs do, so each is read once."""
+    if len(cell) > _LONGEST:
+        return _NEITHER
+    day, clock = _day_and_clock(cell)
+    if (seconds := _clock_seconds(clock)) is None:
+        return _NEITHER
+    first, second = _day_readings(day)
+    return None if first is None else first + seconds, None if second is None else second + seconds
+
+
+@lru_cache(1 << 15)
+def _day_readings(day: str) -> Readings:
+    for pattern in _DAYS:
+        if match := pattern.fullmatch(day):
+            year = match["year"]
+            if "one" in pattern.groupindex:
+                one, two = match["one"], match["two"]
+                return _midnight(year, two, one), _midnight(year, one, two)
+            seconds = _midnight(year, _MONTHS.get(match["month"], match["month"]), match["day"])
             return seconds, seconds
     return _NEITHER
 
 
-def _seconds(parts: dict[str, str], month: str, day: str) -> float | None:
-    year, hour = parts["year"], int(parts["hour"] or 0)
+def _midnight(year: str, month: str, day: str) -> float | None:
     if len(year) == 2:
         year = ("20" if year < "69" else "19") + year  # as POSIX has it
-    if parts["half"] and hour <= 12:
-        hour = hour % 12 + 12 * (parts["half"] == "pm")
-    clock = f"{hour:02}:{parts['minute']:0>2}{parts['second']}{parts['offset']}"
-    return _iso_seconds(f"{year}-{month:0>2}-{day:0>2}T{clock}")
+    return _iso_seconds(f"{year}-{month:0>2}-{day:0>2}")
+
+
+@lru_cache(1 << 17)
+def _clock_seconds(clock: str) -> float | None:
+    if not (match := _CLOCK.fullmatch(clock)):
+        return None if clock else 0.0
+    hour = int(match["hour"])
+    if match["half"] and hour <= 12:
+        hour = hour % 12 + 12 * (match["half"] == "pm")
+    return _iso_seconds(f"1970-01-01T{hour:02}{match['rest']}{match['offset'] or ''}")
 
 
 def _iso_seconds(text: str) -> float | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from separatrix.table import Column, Table
 from separatrix_server.errors import InvalidInput
-from separatrix_server.features.assembly import Record, dense_matrix, sparse_matrix
+from separatrix_server.features.assembly import Records, dense_matrix, sparse_matrix
 from separatrix_server.features.cells import Cells
 from separatrix_server.features.columns.categories import CategoryCodec
 from separatrix_server.features.columns.codec import Codec
@@ -36,6 +36,8 @@ from separatrix_server.learning.threads import in_threads
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_FEW_ROWS = 16  # these are faster cell by cell than column by column
 
 _CODECS: dict[str, type[Codec]] = {
     "number": NumberCodec,
@@ -122,13 +124,15 @@ class TableEncoder(Encoder):
             rows = self._named(rows)
         columns = rows.columns
         positions = self._positions(tuple([column.name for column in columns]))
-        if (count := len(columns[0].values)) != 1:
+        if (count := len(columns[0].values)) > _FEW_ROWS:
             return self._encode_columns([Cells(columns[at]) for at in positions], count)
-        record = Record()
-        for codec, at, offset in zip(self._codecs, positions, self._offsets, strict=True):
-            codec.encode_one(columns[at], offset, record)
-        x = record.sparse(self.features) if self._sparse else record.dense(self.features)
-        return Encoded(x, record.filled, record.unseen)
+        records = Records()
+        for row in range(count):
+            for codec, at, offset in zip(self._codecs, positions, self._offsets, strict=True):
+                codec.encode_one(columns[at], row, offset, records)
+            records.starts.append(len(records.features))
+        x = records.sparse(self.features) if self._sparse else records.dense(self.features)
+        return Encoded(x, records.filled, records.unseen)
 
     def _encode_columns(self, columns: Sequence[Cells], count: int) -> Encoded:
         if not self._sparse:

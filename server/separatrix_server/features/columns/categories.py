@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from separatrix.table import Column
-from separatrix_server.features.assembly import Lookup, Record
-from separatrix_server.features.cells import Cells, only_text
+from separatrix_server.features.assembly import Lookup, Records
+from separatrix_server.features.cells import Cells, text_at
 from separatrix_server.features.columns.codec import Codec, EncodedColumn
 from separatrix_server.features.encoding import EncodingOptions, State
 from separatrix_server.features.spelling import normal_name
@@ -74,10 +74,10 @@ class CategoryCodec(Codec):
         lookup = Lookup(codes, starts, features[seen], np.ones(starts[-1]))
         return EncodedColumn(lookup, unseen=int(counts[~seen].sum()))
 
-    def encode_one(self, column: Column, offset: int, record: Record) -> None:
-        feature = self._feature(only_text(column))
+    def encode_one(self, column: Column, row: int, offset: int, records: Records) -> None:
+        feature = self._feature(text_at(column, row))
         if feature == _UNSEEN:
-            record.unseen += 1
+            records.unseen += 1
         else:
-            record.features.append(offset + feature)
-            record.amounts.append(1.0)
+            records.features.append(offset + feature)
+            records.amounts.append(1.0)

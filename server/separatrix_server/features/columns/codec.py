@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple, Self
 
 from separatrix.table import Column
-from separatrix_server.features.assembly import Piece, Record
+from separatrix_server.features.assembly import Piece, Records
 from separatrix_server.features.cells import Cells
 from separatrix_server.features.encoding import EncodingOptions, State
 from separatrix_server.features.stored import Stored
@@ -38,5 +38,5 @@ class Codec(ABC):
     def encode(self, cells: Cells) -> EncodedColumn: ...
 
     @abstractmethod
-    def encode_one(self, column: Column, offset: int, record: Record) -> None:
-        """Add a column of one row to the record, with the same bits that `encode` gives."""
+    def encode_one(self, column: Column, row: int, offset: int, records: Records) -> None:
+        """Add one cell to the records, with the same bits that `encode` gives."""

@@ -1,14 +1,15 @@
 """Numbers, booleans and dates: one feature each, with the training median in the gaps."""
 
 import math
+from contextlib import suppress
 from dataclasses import asdict
 from typing import ClassVar, Self
 
 import numpy as np
 
 from separatrix.table import Column, ColumnKind
-from separatrix_server.features.assembly import Record
-from separatrix_server.features.cells import Cells, only_text
+from separatrix_server.features.assembly import Records
+from separatrix_server.features.cells import Cells, text_at
 from separatrix_server.features.columns.codec import Codec, EncodedColumn
 from separatrix_server.features.encoding import EncodingOptions, State
 from separatrix_server.features.rescaling import Rescaler
@@ -62,26 +63,24 @@ class NumberCodec(Codec):
         x, filled, _ = self._rescaler.apply(cells.numbers(self.kind, self.spelling))
         return EncodedColumn(x.ravel(), filled)
 
-    def encode_one(self, column: Column, offset: int, record: Record) -> None:
+    def encode_one(self, column: Column, row: int, offset: int, records: Records) -> None:
         fill, shift, factor = self.steps
-        value = column.values.item(0) if column.kind == self.kind else self._read_one(column)
+        value = column.values.item(row) if column.kind == self.kind else self._read_one(column, row)
         if math.isnan(value):
             value = fill
-            record.filled += 1
+            records.filled += 1
         amount = (value - shift) * factor
         if not math.isfinite(amount):
             self.encode(Cells(column))  # refuses it, and says why
         if amount:
-            record.features.append(offset)
-            record.amounts.append(amount)
+            records.features.append(offset)
+            records.amounts.append(amount)
 
-    def _read_one(self, column: Column) -> float:
-        if column.kind == "string" or math.isnan(column.values.item(0)):
-            try:
-                return read_cell(only_text(column), self.kind, self.spelling)
-            except Unreadable:
-                pass  # the general way refuses it too, and says where it is
-        return Cells(column).numbers(self.kind, self.spelling).item()
+    def _read_one(self, column: Column, row: int) -> float:
+        if column.kind == "string" or math.isnan(column.values.item(row)):
+            with suppress(Unreadable):  # the general way refuses it too, and says where it is
+                return read_cell(text_at(column, row), self.kind, self.spelling)
+        return Cells(column).numbers(self.kind, self.spelling).item(row)
 
 
 class BooleanCodec(NumberCodec):

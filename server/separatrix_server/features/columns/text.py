@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from separatrix.table import Column
-from separatrix_server.features.assembly import Lookup, Record
-from separatrix_server.features.cells import Cells, only_text
+from separatrix_server.features.assembly import Lookup, Records
+from separatrix_server.features.cells import Cells, text_at
 from separatrix_server.features.columns.codec import Codec, EncodedColumn
 from separatrix_server.features.encoding import MAX_NGRAMS, EncodingOptions, State
 from separatrix_server.features.spelling import fold_letters
@@ -70,10 +70,10 @@ class TextCodec(Codec):
         sizes, features, amounts = map(np.concatenate, zip(*parts, strict=True))
         return EncodedColumn(Lookup(codes, np.append(0, np.cumsum(sizes)), features, amounts))
 
-    def encode_one(self, column: Column, offset: int, record: Record) -> None:
-        _, features, amounts = self._vectors([only_text(column)])
-        record.features += (features + offset).tolist()
-        record.amounts += amounts.tolist()
+    def encode_one(self, column: Column, row: int, offset: int, records: Records) -> None:
+        _, features, amounts = self._vectors([text_at(column, row)])
+        records.features += (features + offset).tolist()
+        records.amounts += amounts.tolist()
 
 
 @kernel
