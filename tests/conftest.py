@@ -4,7 +4,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
+from tests.postgresql import PostgreSQL
 from tests.servers import Server
+from tests.stubs import Stubs
 
 settings.register_profile(
     "seeded",
@@ -50,3 +52,16 @@ def start_server(tmp_path):
     yield start
     for each in started:
         each.kill()
+
+
+@pytest.fixture
+def call(server):
+    stubs = Stubs(server.address)
+    with stubs.channel:
+        yield stubs
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with PostgreSQL() as running:
+        yield running

@@ -67,6 +67,10 @@ class Models:
         record = self.get(model)
         return self._cache.get(f"{record.name}:{record.version}")
 
+    def numbers(self, name: str) -> list[int]:
+        with self._database.read() as sql:
+            return list(versions.files_of(sql, name))
+
     def list_models(self, page: PageRequest) -> Page[ModelSummary]:
         with self._database.read() as sql:
             return versions.list_models(sql, page)

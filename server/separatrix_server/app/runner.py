@@ -15,7 +15,7 @@ _PAUSE_SECONDS = 1.0
 class Runner:
     def __init__(self, place: Workplace, workers: Sequence[Worker]) -> None:
         self._place = place
-        self._draining = False
+        self.draining = False
         self._lock = threading.Lock()
         # The worker that was idle last is woken first: its kernels and its caches are the warmest.
         self._idle: list[threading.Event] = []
@@ -47,7 +47,7 @@ class Runner:
         try:
             with self._place.store.database.read() as sql:
                 waiting = jobs.any_claimable(sql)
-            if not (waiting or self._draining):
+            if not (waiting or self.draining):
                 woken.wait()
         finally:
             with self._lock:
@@ -58,7 +58,7 @@ class Runner:
         if not worker.ready():
             return
         self._wait_for_work()
-        if self._draining or not worker.ready():
+        if self.draining or not worker.ready():
             return
         with self._place.store.database.write() as sql:
             claim = jobs.claim(sql, self._place.settings.lease_seconds)
@@ -67,7 +67,7 @@ class Runner:
             Attempt(self._place, claim, worker).run()
 
     def _work(self, worker: Worker) -> None:
-        while not self._draining:
+        while not self.draining:
             try:
                 self._take_a_turn(worker)
             except Exception as error:
@@ -77,7 +77,7 @@ class Runner:
 
     def drain(self, seconds: float) -> None:
         """Claim no more jobs, and queue again those that do not end in time."""
-        self._draining = True
+        self.draining = True
         for _ in self._threads:
             self.wake()
         deadline = time.monotonic() + seconds

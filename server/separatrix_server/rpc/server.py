@@ -11,6 +11,8 @@ from separatrix.v1 import prediction_pb2, registry_pb2, training_pb2
 from separatrix_server.app.service import Service
 from separatrix_server.errors import NotPossible
 from separatrix_server.rpc.handlers import add_servicer
+from separatrix_server.rpc.inference.messages import SERVICE as INFERENCE
+from separatrix_server.rpc.inference.servicer import InferenceServicer
 from separatrix_server.rpc.prediction import PredictionServicer
 from separatrix_server.rpc.registry import RegistryServicer
 from separatrix_server.rpc.training import TrainingServicer
@@ -69,6 +71,7 @@ class RpcServer:
             [*names, health.SERVICE_NAME, reflection.SERVICE_NAME]
         )
         servicers[reflection_pb2.DESCRIPTOR.services_by_name["ServerReflection"]] = mirror
+        servicers[INFERENCE] = InferenceServicer(service)
         for descriptor, servicer in servicers.items():
             add_servicer(self._server, service, descriptor, servicer)
         try:

@@ -1,0 +1,122 @@
+"""GRPCInferenceService."""
+
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from separatrix.table import Column, Table
+from separatrix.wire.cells import string_column
+from separatrix_server.app import serving
+from separatrix_server.app.service import Service
+from separatrix_server.errors import Damaged, InvalidInput, NotFound, quoted
+from separatrix_server.features.encoder import Encoder, Rows
+from separatrix_server.learning.model import Array, as_matrix
+from separatrix_server.rpc.handlers import Context
+from separatrix_server.rpc.inference.messages import MESSAGES
+from separatrix_server.rpc.inference.tensors import add_output, datatype_of, decode_tensor
+
+_LABELS, _PROBABILITIES = "predict", "predict_proba"
+_COLUMN_DATATYPES = {"number": "FP64", "boolean": "BOOL"}
+
+
+def _reference(name: str, which: str) -> str:
+    return f"{name}{':' if which.isdigit() else '@'}{which}" if which else name
+
+
+def _column(name: str, values: Array) -> Column:
+    if values.size != len(values):
+        raise InvalidInput(
+            f"input {quoted(name)} is one column, so its shape must be [rows] or [rows, 1]"
+        )
+    if not values.dtype.hasobject:
+        numbers = values.ravel().astype(np.float64)
+        return Column(name, "boolean" if values.dtype.kind == "b" else "number", numbers)
+    return string_column(name, values.ravel().tolist())
+
+
+def _rows(request: Any, encoder: Encoder) -> Rows:
+    """One tensor of any name with every column in order, or one tensor for each named column."""
+    inputs, raw = request.inputs, request.raw_input_contents
+    if not inputs or len(raw) not in (0, len(inputs)):
+        raise InvalidInput(f"the request has {len(inputs)} inputs and {len(raw)} raw contents")
+    arrays = [decode_tensor(tensor, raw[i] if raw else None) for i, tensor in enumerate(inputs)]
+    if len(arrays) > 1:
+        if len({len(values) for values in arrays}) > 1:
+            raise InvalidInput("the inputs differ in their number of rows")
+        return Table(tuple(_column(t.name, a) for t, a in zip(inputs, arrays, strict=True)))
+    values = arrays[0]
+    names = [column.name for column in encoder.columns if column.type != "ignore"]
+    if values.ndim == 1:
+        values = values[:, None] if (len(names) or encoder.inputs) == 1 else values[None]
+    if values.shape[1] == len(names):
+        return Table(tuple(_column(name, values[:, i]) for i, name in enumerate(names)))
+    if values.dtype.hasobject:
+        raise InvalidInput(
+            f"input {quoted(inputs[0].name)} has {values.shape[1]} columns of strings, and the "
+            f"model takes {len(names) or 'none'}"
+        )
+    return as_matrix(values)
+
+
+class InferenceServicer:
+    def __init__(self, service: Service) -> None:
+        self._service, self._cache = service, service.cache
+        self._most_bytes = int(service.settings.max_message_bytes)
+
+    def ServerLive(self, request: Any, _: Context) -> Any:
+        return MESSAGES["ServerLiveResponse"](live=True)
+
+    def ServerReady(self, request: Any, _: Context) -> Any:
+        return MESSAGES["ReadyResponse"](ready=not self._service.runner.draining)
+
+    def ServerMetadata(self, request: Any, _: Context) -> Any:
+        return MESSAGES["ServerMetadataResponse"](name="separatrix", version=version("separatrix"))
+
+    def ModelReady(self, request: Any, _: Context) -> Any:
+        try:
+            self._cache.get(_reference(request.name, request.version))
+        except (NotFound, Damaged):
+            return MESSAGES["ReadyResponse"](ready=False)
+        return MESSAGES["ReadyResponse"](ready=True)
+
+    def ModelMetadata(self, request: Any, _: Context) -> Any:
+        model = self._cache.get(_reference(request.name, request.version))
+        name, pipeline = model.record.name, model.pipeline
+        numbers = [model.record.version] if request.version else self._service.models.numbers(name)
+        reply = MESSAGES["ModelMetadataResponse"](
+            name=name, versions=map(str, numbers), platform="separatrix"
+        )
+        for column in pipeline.encoder.columns:
+            if column.type != "ignore":
+                datatype = _COLUMN_DATATYPES.get(column.type, "BYTES")
+                reply.inputs.add(name=column.name, datatype=datatype, shape=[-1, 1])
+        if not reply.inputs:
+            reply.inputs.add(name="input", datatype="FP64", shape=[-1, pipeline.encoder.inputs])
+        reply.outputs.add(name=_LABELS, datatype=datatype_of(pipeline.classes.dtype), shape=[-1, 1])
+        if pipeline.model.has_probabilities:
+            reply.outputs.add(
+                name=_PROBABILITIES, datatype="FP64", shape=[-1, len(pipeline.classes)]
+            )
+        return reply
+
+    def ModelInfer(self, request: Any, _: Context) -> Any:
+        model = self._cache.get(_reference(request.model_name, request.model_version))
+        wanted = dict.fromkeys([output.name for output in request.outputs] or [_LABELS])
+        for name in wanted:
+            if name not in (_LABELS, _PROBABILITIES):
+                raise InvalidInput(
+                    f"there is no output {quoted(name)}; ask for {_LABELS} or {_PROBABILITIES}"
+                )
+        rows = _rows(request, model.pipeline.encoder)
+        question = serving.Question(rows, probabilities=_PROBABILITIES in wanted)
+        answer = serving.predict(model, question, self._most_bytes)[0]
+        reply = MESSAGES["ModelInferResponse"](
+            model_name=model.record.name, model_version=str(model.record.version), id=request.id
+        )
+        for name in wanted:
+            values = answer.probabilities
+            if name == _LABELS or values is None:
+                values = model.pipeline.labels_of(answer.labels)[:, None]
+            add_output(reply, name, values, raw=bool(request.raw_input_contents))
+        return reply

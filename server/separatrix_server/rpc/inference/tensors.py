@@ -1,0 +1,88 @@
+"""Tensors to and from arrays, in their raw and their typed form."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from separatrix_server.errors import InvalidInput, quoted
+from separatrix_server.learning.model import Array
+
+# Each datatype's raw element, and the field that holds it in the typed form.
+_DATATYPES: dict[str, tuple[np.dtype[Any], str]] = {
+    "BOOL": (np.dtype("?"), "bool_contents"),
+    "INT8": (np.dtype("i1"), "int_contents"),
+    "INT16": (np.dtype("<i2"), "int_contents"),
+    "INT32": (np.dtype("<i4"), "int_contents"),
+    "INT64": (np.dtype("<i8"), "int64_contents"),
+    "UINT8": (np.dtype("u1"), "uint_contents"),
+    "UINT16": (np.dtype("<u2"), "uint_contents"),
+    "UINT32": (np.dtype("<u4"), "uint_contents"),
+    "UINT64": (np.dtype("<u8"), "uint64_contents"),
+    "FP16": (np.dtype("<f2"), "fp32_contents"),
+    "FP32": (np.dtype("<f4"), "fp32_contents"),
+    "FP64": (np.dtype("<f8"), "fp64_contents"),
+    "BYTES": (np.dtype(object), "bytes_contents"),
+}
+_DATATYPE_OF_KIND = {"b": "BOOL", "i": "INT64", "f": "FP64", "O": "BYTES"}
+
+
+def datatype_of(dtype: np.dtype[Any]) -> str:
+    return _DATATYPE_OF_KIND[dtype.kind]
+
+
+def _split_raw(raw: bytes) -> list[bytes]:
+    """Each element follows its length, in four little-endian bytes."""
+    elements, at = [], 0
+    while at < len(raw):
+        start = at + 4
+        at = start + int.from_bytes(raw[at:start], "little")
+        if at > len(raw):
+            raise ValueError("an element runs past the end of the raw contents")
+        elements.append(raw[start:at])
+    return elements
+
+
+def _elements(tensor: Any, raw: bytes | None) -> Array:
+    dtype, field = _DATATYPES[tensor.datatype]
+    if dtype.hasobject:
+        elements = tensor.contents.bytes_contents if raw is None else _split_raw(raw)
+        return np.array([element.decode() for element in elements], object)
+    if raw is None:
+        return np.array(getattr(tensor.contents, field)[:], dtype)
+    return np.frombuffer(raw, np.uint8) != 0 if dtype.kind == "b" else np.frombuffer(raw, dtype)
+
+
+def decode_tensor(tensor: Any, raw: bytes | None) -> Array:
+    """An array of one or two dimensions. BYTES become strings."""
+    shape = tensor.shape[:]
+    try:
+        if tensor.datatype not in _DATATYPES:
+            raise ValueError(f"its datatype must be one of {', '.join(_DATATYPES)}")
+        if not 1 <= len(shape) <= 2 or min(shape) < 1:
+            raise ValueError(f"its shape must be [rows, columns] or [length], not {quoted(shape)}")
+        values = _elements(tensor, raw)
+        if values.size != math.prod(shape):
+            raise ValueError(f"it has {values.size} elements, and the shape {shape}")
+    except (ValueError, OverflowError) as error:
+        raise InvalidInput(f"input {quoted(tensor.name)} is not valid: {error}") from None
+    return values.reshape(shape)
+
+
+def add_output(reply: Any, name: str, values: Array, raw: bool) -> None:
+    datatype = datatype_of(values.dtype)
+    dtype, field = _DATATYPES[datatype]
+    tensor = reply.outputs.add(name=name, datatype=datatype, shape=values.shape)
+    if dtype.hasobject:
+        tensor.parameters["content_type"].string_param = "str"  # for MLServer's codecs
+        elements = [text.encode() for text in values.ravel().tolist()]
+        if raw:
+            reply.raw_output_contents.append(
+                b"".join(len(e).to_bytes(4, "little") + e for e in elements)
+            )
+        else:
+            tensor.contents.bytes_contents.extend(elements)
+    elif raw:
+        reply.raw_output_contents.append(values.astype(dtype, copy=False).tobytes())
+    else:
+        getattr(tensor.contents, field).extend(values.ravel().tolist())

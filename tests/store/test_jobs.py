@@ -1,0 +1,124 @@
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import numpy as np
+import pytest
+
+from separatrix import AlreadyExists, Cancelled, InternalError, NotFound
+from tests.textbook import THREE_POINTS, blobs, running, submit_endless
+from tests.waiting import eventually
+
+
+def events(job, after=0):
+    return [step.to_dict() for step in job.iterations(after)]
+
+
+def test_a_repeated_request_is_the_same_job_and_another_payload_is_refused(client, name):
+    first = client.train(name, *THREE_POINTS, request_id=name)
+    assert client.submit(name, *THREE_POINTS, request_id=name).id == first.job_id
+    with pytest.raises(AlreadyExists):
+        client.train(name, *THREE_POINTS, seed=1, request_id=name)
+    assert len(client.versions(name)) == 1
+
+
+def test_cancel_leaves_no_version(client, name):
+    job = running(submit_endless(client, name))
+    assert job.cancel().state == "cancelled"
+    with pytest.raises(Cancelled):
+        job.result()
+    with pytest.raises(NotFound):
+        client.model(name)
+
+
+def test_stop_and_keep_gives_a_version_that_says_so(client, name):
+    job = running(submit_endless(client, name))
+    job.cancel(keep=True)
+    model = job.result()
+    assert (model.stop_reason, model.converged, model.live) == ("stopped", False, True)
+    assert job.cancel().state == "succeeded"
+
+
+def test_a_queued_job_can_be_cancelled(client, name):
+    jobs = [submit_endless(client, name) for _ in range(6)]
+    assert jobs[-1].cancel(keep=True).attempt == 0
+    assert {job.cancel().state for job in jobs} == {"cancelled"}
+
+
+def test_early_late_and_resumed_watchers_see_the_same_events(client, name):
+    job = submit_endless(client, name)
+    with ThreadPoolExecutor(3) as pool:
+        early = [pool.submit(events, client.job(job.id)) for _ in range(3)]
+        list(islice(job.iterations(), 120))
+        job.cancel(keep=True)
+    late = events(job)
+    assert [event["sequence"] for event in late] == list(range(1, len(late) + 1))
+    assert all(watcher.result() == late for watcher in early)
+    assert events(job, after=50) == late[50:]
+    assert events(job, after=10**9) == []
+
+
+def test_a_million_epochs_store_few_events(client, name):
+    x, y = [[1], [2], [3], [4], [5]], [0, 0, 1, 1, 0]
+    job = client.submit(name, x, y, "perceptron", {"max_epochs": 10**6})
+    iterations = [step.iteration for step in job.iterations()]
+    assert iterations[:50] == list(range(1, 51))
+    assert len(iterations) < 3000
+
+
+def test_concurrent_updates_all_land_one_after_another(client, name):
+    client.train(name, [[0], [100]], ["a", "b"], "nearest_centroid")
+    with ThreadPoolExecutor(8) as pool:
+        children = list(pool.map(lambda i: client.update(name, [[i]], ["a"]), range(1, 9)))
+    assert sorted((m.version, m.parent_version) for m in children) == [
+        (n + 1, n) for n in range(1, 9)
+    ]
+    assert client.model(name).arrays["centroids"][0, 0] == pytest.approx(4)
+
+
+def test_a_data_set_serves_many_jobs_and_a_single_use_one_goes(server, client, name):
+    folder = server.data_dir / "datasets"
+    data = client.upload(*blobs())
+    assert [client.train(name, data).version for _ in range(2)] == [1, 2]
+    client.delete_dataset(data)
+    with pytest.raises(NotFound):
+        client.train(name, data)
+    client.train(name, *blobs(33_000, 16), "nearest_centroid")
+    eventually(lambda: not any(folder.iterdir()))
+
+
+def kill_workers(server):
+    for worker in server.workers():
+        worker.kill()
+
+
+def test_a_job_runs_again_when_its_worker_dies_and_fails_if_that_goes_on(server, client, name):
+    job = submit_endless(client, name)
+    steps = job.iterations()
+    for attempt in (1, 2, 3):
+        next(step for step in steps if step.attempt == attempt)
+        kill_workers(server)
+    with pytest.raises(InternalError, match="worker died 3 times") as failure:
+        job.result()
+    assert failure.value.reason == "WORKER_CRASHED"
+    assert client.train(name, *THREE_POINTS).version == 1
+
+
+@pytest.mark.parametrize("end", ["kill", "stop"])
+def test_models_jobs_and_watchers_survive_a_restart(server, client, name, end):
+    x, y = blobs()
+    client.train(name, x, y)
+    before = client.predict_proba(name, x)
+    job = running(submit_endless(client, f"{name}-endless"))
+    workers = server.workers()
+    with ThreadPoolExecutor(1) as pool:
+        throughout = pool.submit(events, client.job(job.id))
+        getattr(server, end)()
+        eventually(lambda: not any(w.is_running() and w.status() != "zombie" for w in workers))
+        server.start()
+        next(step for step in job.iterations() if step.attempt == 2)
+        job.cancel(keep=True)
+    late = events(job)
+    assert throughout.result() == late
+    assert [event["sequence"] for event in late] == list(range(1, len(late) + 1))
+    assert job.result().version == 1
+    assert np.array_equal(client.predict_proba(name, x), before)

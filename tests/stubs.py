@@ -1,0 +1,59 @@
+"""Calls as another language makes them: from the descriptors, with no help from our client."""
+
+import grpc
+import pytest
+from google.protobuf.json_format import ParseDict
+from google.protobuf.message_factory import GetMessageClass
+
+from separatrix.v1 import prediction_pb2, registry_pb2, training_pb2
+from separatrix_server.rpc.inference.messages import SERVICE as INFERENCE
+
+METHODS = {
+    method.name: method
+    for file in (
+        training_pb2.DESCRIPTOR,
+        prediction_pb2.DESCRIPTOR,
+        registry_pb2.DESCRIPTOR,
+        INFERENCE.file,
+    )
+    for service in file.services_by_name.values()
+    for method in service.methods
+}
+
+
+def request_for(method, /, **fields):
+    return ParseDict(fields, GetMessageClass(METHODS[method].input_type)())
+
+
+class Stubs:
+    def __init__(self, address, token=None):
+        self.channel = grpc.insecure_channel(address)
+        self._metadata = [("authorization", f"Bearer {token}")] if token else []
+
+    def send(self, method, request):
+        """`request` is a message or bytes, or an iterator of them for a client stream."""
+        descriptor = METHODS[method]
+        sides = (descriptor.client_streaming, descriptor.server_streaming)
+        call = getattr(self.channel, "_".join("stream" if many else "unary" for many in sides))(
+            f"/{descriptor.containing_service.full_name}/{method}",
+            lambda message: message if isinstance(message, bytes) else message.SerializeToString(),
+            GetMessageClass(descriptor.output_type).FromString,
+        )
+        return call(request, metadata=self._metadata, timeout=120)
+
+    def __call__(self, method, /, **fields):
+        """One request, given as its JSON. A stream of replies comes back as a list."""
+        request, descriptor = request_for(method, **fields), METHODS[method]
+        reply = self.send(method, iter([request]) if descriptor.client_streaming else request)
+        return list(reply) if descriptor.server_streaming else reply
+
+    def refusal(self, method, /, **fields):
+        """The name of the status code, and the message."""
+        with pytest.raises(grpc.RpcError) as caught:
+            self(method, **fields)
+        return caught.value.code().name, caught.value.details()
+
+
+def examples(x, y):
+    kind = {str: "strings", bool: "bools", int: "ints", float: "numbers"}[type(y[0])]
+    return {"features": {"rows": x}, "labels": {kind: y}}
