@@ -1,0 +1,139 @@
+"""Every command in one program, with what they all share: option groups, variables and errors."""
+
+import inspect
+import io
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from separatrix_server.cli import jobs, prediction, registry, server_commands, store, training
+from separatrix_server.cli.terminal import note, say
+from separatrix_server.errors import Refusal
+
+Command = Callable[..., None]
+
+_COMMANDS: dict[str, dict[str, Command]] = {
+    "Learn and ask": {
+        "train": training.train,
+        "predict": prediction.predict,
+        "evaluate": prediction.evaluate,
+        "update": training.update,
+        "algorithms": training.algorithms,
+    },
+    "Jobs": {"jobs": jobs.jobs, "watch": jobs.watch, "cancel": jobs.cancel, "plot": jobs.plot},
+    "Models": {
+        "models": registry.models,
+        "show": registry.show,
+        "promote": registry.promote,
+        "rollback": registry.rollback,
+        "alias": registry.alias,
+        "history": registry.history,
+        "delete": registry.delete,
+        "export": store.export,
+        "import": store.import_model,
+    },
+    "The server": {
+        "serve": server_commands.serve,
+        "backup": store.backup,
+        "prune": store.prune,
+        "compile": server_commands.compile_kernels,
+        "move-store": server_commands.move_store,
+    },
+}
+_VARIABLES = "Every option is also a variable: --token-file is SEPARATRIX_TOKEN_FILE."
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"separatrix {version('separatrix')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train, watch and query classifiers. Start a server with `separatrix serve`."""
+
+
+def _with_groups(command: Command) -> Command:
+    """The command, with each parameter that is a dataclass spread out into that class's fields."""
+    groups, parameters = {}, []
+    for parameter in inspect.signature(command).parameters.values():
+        members = [parameter]
+        if is_dataclass(group := parameter.annotation) and isinstance(group, type):
+            members = list(inspect.signature(group).parameters.values())
+            groups[parameter.name] = group, [member.name for member in members]
+        parameters += [member.replace(kind=member.KEYWORD_ONLY) for member in members]
+
+    def spread(**values: Any) -> None:
+        grouped = {
+            name: group(**{member: values.pop(member) for member in members})
+            for name, (group, members) in groups.items()
+        }
+        command(**values, **grouped)
+
+    spread.__doc__ = command.__doc__
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    vars(spread)["__signature__"] = inspect.Signature(parameters)
+    return spread
+
+
+def _without_tracebacks(command: Command) -> Command:
+    @wraps(command)
+    def guarded(**values: Any) -> None:
+        try:
+            command(**values)
+        except (typer.Exit, typer.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("SEPARATRIX_TRACEBACK"):
+                raise
+            note(f"Error: {_explain(error)}")
+            raise typer.Exit(1) from None
+
+    return guarded
+
+
+def _explain(error: Exception) -> str:
+    from separatrix.errors import SeparatrixError
+    from separatrix.wire.errors import WireError
+
+    if isinstance(error, Refusal | SeparatrixError | WireError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return f"unexpected {type(error).__name__}: {error}. SEPARATRIX_TRACEBACK=1 shows where."
+
+
+def build() -> Any:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, epilog=_VARIABLES)
+    app.callback()(_root)
+    for panel, commands in _COMMANDS.items():
+        for name, command in commands.items():
+            register = app.command(name, rich_help_panel=panel, epilog=_VARIABLES)
+            register(_without_tracebacks(_with_groups(command)))
+    program: Any = typer.main.get_command(app)
+    program.context_settings["help_option_names"] = ["--help", "-h"]
+    for subcommand in program.commands.values():
+        for parameter in subcommand.params:
+            if (flag := parameter.opts[0]).startswith("--"):
+                parameter.envvar = "SEPARATRIX_" + flag[2:].replace("-", "_").upper()
+                parameter.show_envvar = False
+    return program
+
+
+def run() -> None:
+    # Predictions that are redirected to a file are UTF-8, whatever the locale.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    build()(prog_name="separatrix")

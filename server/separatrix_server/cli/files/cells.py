@@ -1,0 +1,128 @@
+"""A file's cells before they are given types, each row with the line that it came from."""
+
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from separatrix_server.errors import InvalidInput
+from separatrix_server.features.spelling import normal_name
+
+_MOST_LISTED = 20
+_EXACT_INTEGERS = 2**53
+
+
+@dataclass(frozen=True)
+class Cells:
+    source: str  # the file, and the sheet if it has any
+    names: tuple[str, ...]
+    columns: tuple[pa.ChunkedArray, ...]
+    lines: NDArray[np.int64]
+    unit: str = "line"  # what `lines` counts
+    has_header: bool = True
+    typed: bool = False  # the format tells the number 1 from the text "1"
+
+    def where(self, row: int, column: int | None = None) -> str:
+        place = f"{self.source}, {self.unit} {self.lines[row]}"
+        return place if column is None else f"{place}, column {self.names[column]!r}"
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for at, name in enumerate(self.names):
+            positions.setdefault(normal_name(name), []).append(at)
+        return positions
+
+    def named(self, name: str) -> int:
+        """The position of the column of this name, whatever its case and spaces."""
+        found = self._positions.get(normal_name(name))
+        if not found:
+            raise self._lacks(name)
+        if len(found) > 1:
+            raise InvalidInput(f"{self.source} has {len(found)} columns named {name!r}")
+        return found[0]
+
+    def find(self, name: str) -> int:
+        """The column that a person means by a name, a position from 1, "first" or "last"."""
+        width, word = len(self.names), normal_name(name)
+        places = {str(at + 1): at for at in range(width)}
+        places |= {"first": 0, "last": width - 1, "-1": width - 1}
+        return places[word] if word in places.keys() - self._positions else self.named(name)
+
+    def _lacks(self, name: str) -> InvalidInput:
+        message = f"{self.source} has no column {name!r}."
+        if not self.has_header:
+            return InvalidInput(
+                f"{message} It seems to have no header, so its {len(self.names)} columns go by "
+                "position, from 1. If its first row does name them, pass --header."
+            )
+        if close := get_close_matches(name, self.names, 1):
+            message += f" Did you mean {close[0]!r}?"
+        return InvalidInput(f"{message} Its columns: {listed(self.names)}")
+
+    def select(self, positions: Sequence[int]) -> Self:
+        names = tuple(self.names[at] for at in positions)
+        return replace(self, names=names, columns=tuple(self.columns[at] for at in positions))
+
+    def without(self, positions: Iterable[int]) -> Self:
+        return self.select(sorted(set(range(len(self.names))) - set(positions)))
+
+    def rows(self, kept: NDArray[np.bool_]) -> Self:
+        if kept.all():
+            return self
+        mask = pa.array(kept)
+        columns = tuple(column.filter(mask) for column in self.columns)
+        return replace(self, columns=columns, lines=self.lines[kept])
+
+    def empty_rows(self) -> NDArray[np.bool_]:
+        empty = np.ones(len(self.lines), bool)
+        for column in self.columns:
+            empty &= blank(column)
+            if not empty.any():
+                break
+        return empty
+
+
+def listed(words: Sequence[str]) -> str:
+    more = f" and {len(words) - _MOST_LISTED} more" if len(words) > _MOST_LISTED else ""
+    return ", ".join(map(repr, words[:_MOST_LISTED])) + more
+
+
+def holds_text(column: pa.ChunkedArray) -> bool:
+    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+
+
+def blank(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+    """Which cells hold nothing, or only spaces."""
+    if holds_text(column):
+        return pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True).to_numpy()
+    return column.is_null(nan_is_null=True).to_numpy()
+
+
+def spelled(value: Any) -> str:
+    """A typed cell as a person would have written it."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, float) and value.is_integer() and abs(value) < _EXACT_INTEGERS:
+        return str(int(value))
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
+
+
+def column_of(values: Sequence[Any]) -> pa.ChunkedArray:
+    """Python values as one column: typed if they share a type, and otherwise as text."""
+    types = set(map(type, values)) - {type(None)}
+    if types == {date, datetime}:
+        values = [datetime(v.year, v.month, v.day) if type(v) is date else v for v in values]
+    if types and any(types <= family for family in ({int, float}, {bool}, {date, datetime})):
+        with suppress(OverflowError, pa.ArrowInvalid):  # an integer that the type cannot hold
+            return pa.chunked_array([pa.array(values)])
+    return pa.chunked_array([pa.array([spelled(v) or None for v in values], pa.large_string())])

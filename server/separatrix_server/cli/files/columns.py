@@ -1,0 +1,114 @@
+"""Cells as numbers, dates, booleans or strings. A cell that does not fit is refused by its line."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from separatrix.table import Column, ColumnKind, Table
+from separatrix.wire.cells import expand
+from separatrix.wire.frames import to_column
+from separatrix_server.cli.files.cells import Cells, holds_text
+from separatrix_server.cli.files.options import FileOptions
+from separatrix_server.errors import InvalidInput
+from separatrix_server.features.spelling import (
+    MISSING_WORDS,
+    Spelling,
+    Unreadable,
+    guess_kind,
+    normal_name,
+    read_cells,
+    settle,
+)
+
+_SAMPLE_ROWS = 200
+_ADVICE = {
+    "decimal": "Pass --decimal point or --decimal comma.",
+    "day_first": "Pass --dates day-first or --dates month-first.",
+}
+
+
+def read_table(cells: Cells, kinds: Sequence[ColumnKind | None], options: FileOptions) -> Table:
+    """Each column as its kind. Where that is None, its cells decide."""
+    given = Spelling(
+        None if options.decimal is None else "." if options.decimal == "point" else ",",
+        None if options.dates is None else options.dates == "day-first",
+    )
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        read = list(pool.map(lambda at: _read(cells, at, kinds[at], given), range(len(kinds))))
+    columns = tuple(column for column, _ in read)
+    if given.decimal is None and any(spelling.decimal == "," for _, spelling in read):
+        for at, (column, spelling) in enumerate(read):
+            if column.kind == "number" and spelling.decimal is None:
+                _refuse_thousands_points(cells, at, column)
+    return Table(columns)
+
+
+def _read(
+    cells: Cells, at: int, kind: ColumnKind | None, given: Spelling
+) -> tuple[Column, Spelling]:
+    name, source = cells.names[at], cells.columns[at]
+    if holds_text(source) and (plain := _read_plain(name, source, kind, given)):
+        return plain
+    column = to_column(name, source)
+    if column.kind != "string":
+        if (endless := np.isinf(column.values)).any():
+            raise InvalidInput(f"{cells.where(int(endless.argmax()), at)}: the number is infinite")
+        return column, given
+    if kind == "string" or (kind is None and column.categorical):
+        return column, given
+    texts, guessed = column.dictionary, kind is None
+    kind = kind or guess_kind(texts, np.bincount(column.values + 1, minlength=len(texts) + 1)[1:])
+    if kind == "string":
+        return column, given
+    spelling = settle(texts, kind, given)
+    try:
+        return expand(
+            Column(name, kind, read_cells(texts, kind, spelling)), column.values
+        ), spelling
+    except Unreadable as error:
+        retype = f"If the column holds categories, pass --column '{name}=category'."
+        advice = _ADVICE.get(error.setting or "", retype if guessed else "")
+        place = cells.where(int((column.values == error.index).argmax()), at)
+        raise InvalidInput(f"{place}: {error}. {advice}".strip()) from None
+
+
+def _read_plain(
+    name: str, source: pa.ChunkedArray, kind: ColumnKind | None, given: Spelling
+) -> tuple[Column, Spelling] | None:
+    """Plain numbers and ISO dates, which Arrow reads without making a Python string of each."""
+    if len(source) <= _SAMPLE_ROWS or kind not in (None, "number", "date"):
+        return None
+    sample = source.take(np.linspace(0, len(source) - 1, _SAMPLE_ROWS, dtype=int)).drop_null()
+    distinct, counts = sample.value_counts().flatten()
+    texts = distinct.to_pylist()
+    kind = kind or guess_kind(texts, counts.to_numpy())
+    if kind not in ("number", "date"):
+        return None
+    if gaps := [text for text in texts if normal_name(text) in MISSING_WORDS]:
+        source = pc.if_else(pc.is_in(source, pa.array(gaps, source.type)), None, source)
+    spelling = settle(texts, kind, given)
+    if kind == "number" and spelling.decimal == ",":
+        if pc.any(pc.match_substring(source, ".")).as_py():
+            return None
+        source = pc.replace_substring(source, ",", ".")
+    try:
+        typed = source.cast(pa.float64() if kind == "number" else pa.timestamp("us"))
+    except pa.ArrowInvalid:
+        return None
+    column = to_column(name, typed)
+    return None if np.isinf(column.values).any() else (column, spelling)
+
+
+def _refuse_thousands_points(cells: Cells, at: int, column: Column) -> None:
+    """1.250 is one and a quarter, unless other columns of the file have decimal commas."""
+    other, _ = _read(cells, at, "number", Spelling(decimal=","))
+    differs = (other.values != column.values) & ~np.isnan(column.values)
+    if differs.any():
+        row = int(differs.argmax())
+        raise InvalidInput(
+            f"{cells.where(row, at)}: {cells.columns[at][row].as_py()!r} is ambiguous beside "
+            f"columns with decimal commas. {_ADVICE['decimal']}"
+        )

@@ -1,0 +1,104 @@
+"""A column of cells as class labels: integers or booleans if all of them are, and otherwise text."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from separatrix_server.cli.files.cells import Cells, holds_text, spelled
+from separatrix_server.cli.files.options import LabelOptions
+from separatrix_server.errors import InvalidInput
+from separatrix_server.features.spelling import MISSING_WORDS, normal_name
+
+Label: TypeAlias = int | bool | str
+
+_INTEGER = re.compile(r"([-+]?(?:0|[1-9]\d{0,17}))(?:[.,]0{1,2}|\.0*(?:e\+?0+)?)?", re.ASCII)
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d+(?:e[-+]?\d+)?", re.ASCII)
+_BOOLEANS = {"true": True, "false": False}
+_DTYPES: dict[type, Any] = {int: np.int64, bool: bool, str: object}
+
+
+def as_label(text: str, label_type: type) -> Label | None:
+    """The label of this type that the text spells, if it spells one."""
+    if label_type is bool:
+        return _BOOLEANS.get(normal_name(text))
+    if label_type is int:
+        match = _INTEGER.fullmatch(normal_name(text))
+        return int(match[1]) if match else None
+    return unicodedata.normalize("NFC", text.strip()) or None
+
+
+def read_labels(
+    cells: Cells, at: int, options: LabelOptions, classes: Sequence[Label] = ()
+) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """The labels of the rows that have one, and which rows do. A model's `classes` set the type."""
+    source = cells.columns[at]
+    if pa.types.is_dictionary(source.type):
+        source = source.cast(source.type.value_type)
+    coded = source.dictionary_encode(null_encoding="encode").combine_chunks()
+    texts = [spelled(v if v == v else None) for v in coded.dictionary.to_pylist()]
+    codes = coded.indices.to_numpy()
+
+    def place(entry: int) -> str:
+        return f"{cells.where(int((codes == entry).argmax()), at)}: {texts[entry]!r}"
+
+    if classes:
+        label_type = type(classes[0])
+    else:
+        as_text = options.text_labels or (cells.typed and holds_text(source))
+        label_type = str if as_text else _type_of(texts, place)
+    labels = [as_label(text, label_type) for text in texts]
+    for entry, label in enumerate(labels):
+        if label is None and normal_name(texts[entry]) not in MISSING_WORDS:
+            raise InvalidInput(f"{place(entry)} is not like the model's classes ({classes[0]!r})")
+    if label_type is str and options.label_case != "keep":
+        labels = _one_case(labels, np.bincount(codes), classes, options, place)
+    present = np.array([label is not None for label in labels])[codes]
+    values = np.array([label or label_type() for label in labels], _DTYPES[label_type])
+    return values[codes[present]], present
+
+
+def _type_of(texts: Sequence[str], place: Callable[[int], str]) -> type:
+    words = {
+        at: word for at, word in enumerate(map(normal_name, texts)) if word not in MISSING_WORDS
+    }
+    for label_type in (int, bool):
+        if words and all(as_label(word, label_type) is not None for word in words.values()):
+            return label_type
+    others = [at for at, word in words.items() if not _INTEGER.fullmatch(word)]
+    if others and all(_FRACTION.fullmatch(words[at]) for at in others):
+        raise InvalidInput(
+            f"{place(others[0])} is not a whole number, so it is no class. To predict a quantity, "
+            "pass --algorithm linear_regression; to make each value a class, pass --text-labels."
+        )
+    return str
+
+
+def _one_case(
+    labels: Sequence[Any],
+    counts: NDArray[np.int64],
+    classes: Sequence[Any],
+    options: LabelOptions,
+    place: Callable[[int], str],
+) -> list[Any]:
+    """Each label as the model spells it, or else as most rows do."""
+    rows: Counter[str] = Counter()
+    for label, count in zip(labels, counts.tolist(), strict=True):
+        if label is not None:
+            rows[label] += count
+    preferred = [*classes, *(label for label, _ in rows.most_common())]
+    usual = {normal_name(label): label for label in reversed(preferred)}
+    known = {None, *classes}
+    folded = [label if label in known else usual[normal_name(label)] for label in labels]
+    for entry, label in enumerate(labels):
+        if label != folded[entry] and options.label_case is None:
+            raise InvalidInput(
+                f"{place(entry)} differs from the label {folded[entry]!r} only in case or spacing. "
+                "Pass --label-case fold to make them one class, or --label-case keep for two."
+            )
+    return folded

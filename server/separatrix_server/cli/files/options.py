@@ -1,0 +1,68 @@
+"""The options that settle what a file leaves open."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import typer
+
+Format = Literal["csv", "xlsx", "parquet", "jsonl", "libsvm"]
+
+
+def _option(text: str, *flags: str, **settings: Any) -> Any:
+    return typer.Option(*flags, help=text, rich_help_panel="Reading the file", **settings)
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """How rows are read. Whatever is None is found from the file."""
+
+    format: Annotated[Format | None, _option("Default: from the file's name.")] = None
+    sheet: Annotated[str | None, _option("A workbook's sheet, by name or from 1.")] = None
+    header: Annotated[
+        bool | None, _option("Whether a row names the columns.", "--header/--no-header")
+    ] = None
+    separator: Annotated[str | None, _option("One character, 'tab' or 'space'.")] = None
+    encoding: Annotated[
+        str | None, _option("Needed only if it is not UTF-8, UTF-16 or Windows-1252.")
+    ] = None
+    decimal: Annotated[
+        Literal["point", "comma"] | None, _option("The decimal mark, where 1,250 could be either.")
+    ] = None
+    dates: Annotated[
+        Literal["day-first", "month-first"] | None,
+        _option("The order in dates, where 01/02/2024 could be either."),
+    ] = None
+    ignore: Annotated[
+        list[str] | None, _option("Leave this column out. Repeatable.", metavar="COLUMN")
+    ] = None
+    first_index: Annotated[
+        int | None, _option("LIBSVM: the number of the first feature.", min=0, max=1)
+    ] = None
+
+
+@dataclass(frozen=True)
+class LabelOptions:
+    """Where the labels are, and how they are read."""
+
+    target: Annotated[
+        str | None,
+        typer.Option(
+            "--target",
+            "-t",
+            metavar="COLUMN",
+            help="The column of labels: its name, its position from 1, or 'last'.",
+        ),
+    ] = None
+    weight: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")
+    ] = None
+    text_labels: Annotated[
+        bool, _option("Keep labels such as 1.5 or true as text.", "--text-labels")
+    ] = False
+    label_case: Annotated[
+        Literal["keep", "fold"] | None,
+        _option("Whether Yes and yes are two classes (keep) or one (fold)."),
+    ] = None
+    skip_unlabelled: Annotated[
+        bool, _option("Leave out rows with no label, instead of stopping.", "--skip-unlabelled")
+    ] = False

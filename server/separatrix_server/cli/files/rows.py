@@ -1,0 +1,157 @@
+"""A file as the rows that a command sends: labelled examples, or rows to predict."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from separatrix.table import ColumnKind
+from separatrix_server.cli.files.cells import Cells
+from separatrix_server.cli.files.columns import read_table
+from separatrix_server.cli.files.formats import format_of, load_cells
+from separatrix_server.cli.files.labels import Label, read_labels
+from separatrix_server.cli.files.options import FileOptions, LabelOptions
+from separatrix_server.cli.terminal import note
+from separatrix_server.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from separatrix import Model
+
+_KINDS: dict[str, ColumnKind] = {"number": "number", "boolean": "boolean", "date": "date"}
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What is settled before a file is read: by a fitted model, or by the options of `train`."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)  # the type of each, by name
+    inputs: int | None = None  # the width of a fitted model's rows
+    classes: Sequence[Label] = ()
+    regression: bool = False
+
+    @classmethod
+    def of(cls, model: "Model") -> Self:
+        columns = {column.name: column.type for column in model.columns}
+        return cls(columns, model.inputs, model.classes, regression=not model.classes)
+
+
+@dataclass(frozen=True)
+class Examples:
+    features: Any  # a Table, an ndarray or a CSR matrix
+    labels: NDArray[Any]
+    weights: NDArray[np.float64] | None = None
+
+
+def read_examples(
+    path: Path, options: FileOptions, labelling: LabelOptions, schema: Schema
+) -> Examples:
+    if format_of(path, options.format) == "libsvm":
+        matrix, cells = _read_sparse(path, options, schema)
+        if labelling.weight is not None:
+            raise InvalidInput(f"--weight names a column, and the LIBSVM file {path} has none")
+        labels, labelled = _read_targets(cells, 0, options, labelling, schema)
+        return Examples(matrix[labelled], labels)
+    if labelling.target is None:
+        raise InvalidInput(f"pass --target with the column of {path} that holds the labels")
+    cells = load_cells(path, options, [labelling.target, *schema.columns])
+    if (empty := cells.empty_rows()).any():
+        note(f"{cells.source}: skipped {empty.sum()} empty row(s) within the table.")
+        cells = cells.rows(~empty)
+    aside = [cells.find(labelling.target)]
+    labels, labelled = _read_targets(cells, aside[0], options, labelling, schema)
+    cells, weights = cells.rows(labelled), None
+    if labelling.weight is not None:
+        aside.append(cells.find(labelling.weight))
+        weights = _read_numbers(cells, aside[1], options)
+        if (wrong := ~(weights >= 0)).any():
+            place = cells.where(int(wrong.argmax()), aside[1])
+            raise InvalidInput(f"{place}: a weight must be a number that is not negative")
+    return Examples(_read_features(cells, aside, options, schema), labels, weights)
+
+
+def read_queries(
+    path: Path, options: FileOptions, schema: Schema, carry: Sequence[str] = ()
+) -> tuple[Any, Cells]:
+    """The features of every row, and the cells of the columns named in `carry`."""
+    if format_of(path, options.format) == "libsvm":
+        features, cells = _read_sparse(path, options, schema)
+        return features, cells.select([cells.find(name) for name in carry])
+    cells = load_cells(path, options, list(schema.columns))
+    carried = [cells.find(name) for name in carry]
+    # A carried column is also a feature, unless the model has no place for it.
+    by_position = not (schema.columns and cells.has_header)
+    spare = by_position and len(cells.names) - len(carried) == schema.inputs
+    return _read_features(cells, carried if spare else [], options, schema), cells.select(carried)
+
+
+def _read_sparse(path: Path, options: FileOptions, schema: Schema) -> tuple[Any, Cells]:
+    from separatrix_server.cli.files.libsvm import read_libsvm  # it alone needs scipy
+
+    return read_libsvm(path, options, schema.inputs)
+
+
+def _read_numbers(cells: Cells, at: int, options: FileOptions) -> NDArray[np.float64]:
+    return read_table(cells.select([at]), ["number"], options).columns[0].values
+
+
+def _read_targets(
+    cells: Cells, at: int, options: FileOptions, labelling: LabelOptions, schema: Schema
+) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    if schema.regression:
+        numbers = _read_numbers(cells, at, options)
+        labelled = ~np.isnan(numbers)
+        labels = numbers[labelled]
+    else:
+        labels, labelled = read_labels(cells, at, labelling, schema.classes)
+    if not len(labels):
+        raise InvalidInput(f"{cells.source}: the column {cells.names[at]!r} holds no labels")
+    if missing := len(labelled) - len(labels):
+        if not labelling.skip_unlabelled:
+            raise InvalidInput(
+                f"{cells.where(int(labelled.argmin()), at)}: the label is missing. "
+                f"--skip-unlabelled leaves out the {missing} row(s) that have none."
+            )
+        note(f"{cells.source}: skipped {missing} row(s) with no label.")
+    return labels, labelled
+
+
+def _read_features(cells: Cells, aside: list[int], options: FileOptions, schema: Schema) -> Any:
+    cells = cells.without([*aside, *map(cells.find, options.ignore or ())])
+    if not cells.names:
+        raise InvalidInput(f"{cells.source} has no columns left to be the features")
+    if schema.inputs is None:
+        chosen = {cells.named(name): word for name, word in schema.columns.items()}
+        kinds = [_kind(chosen[at]) if at in chosen else None for at in range(len(cells.names))]
+        return read_table(cells, kinds, options)
+    if not schema.columns:
+        _check_width(cells, schema.inputs)
+        table = read_table(cells, ["number"] * schema.inputs, options)
+        return np.column_stack([column.values for column in table.columns])
+    if not cells.has_header:
+        cells = _named_as_model(cells, list(schema.columns))
+    used = {name: word for name, word in schema.columns.items() if word != "ignore"}
+    cells = replace(cells.select([cells.named(name) for name in used]), names=tuple(used))
+    return read_table(cells, [_kind(word) for word in used.values()], options)
+
+
+def _kind(column_type: str) -> ColumnKind:
+    return _KINDS.get(column_type, "string")
+
+
+def _check_width(cells: Cells, inputs: int) -> None:
+    if len(cells.names) != inputs:
+        raise InvalidInput(
+            f"{cells.source} has {len(cells.names)} feature column(s) and the model takes {inputs},"
+            " which can be matched only by position. --ignore COLUMN leaves one out."
+        )
+
+
+def _named_as_model(cells: Cells, names: list[str]) -> Cells:
+    if len(cells.names) > len(names) and set(names) <= set(cells.names):
+        return cells  # laid out like the file with no header that the model was trained on
+    _check_width(cells, len(names))
+    note(f"{cells.source} has no header: its columns are taken in the model's order.")
+    return replace(cells, names=tuple(names))

@@ -1,0 +1,37 @@
+"""A file's bytes as text."""
+
+import gzip
+import zlib
+from pathlib import Path
+
+from bs4.dammit import UnicodeDammit
+
+from separatrix_server.cli.terminal import note
+from separatrix_server.errors import InvalidInput
+
+
+def read_text(path: Path, encoding: str | None) -> str:
+    # It goes by the byte-order mark and then by this order. Statistical detectors take some valid
+    # UTF-8 tables for Windows-1252, and short Windows-1252 ones for Urdu.
+    encodings = [encoding] if encoding else ["utf-8", "windows-1252"]
+    if not (data := _read_bytes(path)):
+        raise InvalidInput(f"{path} is empty")
+    decoded = UnicodeDammit(data, user_encodings=encodings)
+    text, found = decoded.unicode_markup or "", decoded.original_encoding
+    allowed = (decoded.detector.sniffed_encoding, *map(decoded.find_codec, encodings))
+    if found not in allowed or decoded.contains_replacement_characters or "\0" in text[:8]:
+        raise InvalidInput(
+            f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
+            "Name its encoding with --encoding, or its format with --format."
+        )
+    if found == "windows-1252" and not encoding:
+        note(f"Read {path} as Windows-1252; --encoding names another.")
+    return text
+
+
+def _read_bytes(path: Path) -> bytes:
+    data = path.read_bytes()
+    try:
+        return gzip.decompress(data) if path.suffix.lower() == ".gz" else data
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InvalidInput(f"{path} is not a whole gzip file: {error}") from None

@@ -1,0 +1,145 @@
+"""The options of `train` and `update`, and the client's keyword arguments that they become."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import typer
+
+from separatrix.v1.algorithms_pb2 import Algorithm
+from separatrix_server.cli.options import pairs
+from separatrix_server.errors import InvalidInput
+
+_ALGORITHMS = ", ".join(Algorithm.DESCRIPTOR.fields_by_name)
+
+
+def _option(text: str, *flags: str, panel: str = "The fit", **settings: Any) -> Any:
+    return typer.Option(*flags, help=text, rich_help_panel=panel, **settings)
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """What every fit takes."""
+
+    validation: Annotated[
+        float | None, _option("Hold out this share of the rows, such as 0.2, and score them.")
+    ] = None
+    class_weight: Annotated[
+        list[str] | None, _option("'balanced', or repeat it for each class.", metavar="CLASS=N")
+    ] = None
+    promote: Annotated[
+        Literal["always", "never", "if_better"] | None,
+        _option("Whether the new version goes live. Default: always."),
+    ] = None
+    request_id: Annotated[
+        str | None, _option("Makes a retry safe: the same id gives the same job.")
+    ] = None
+    detach: Annotated[bool, _option("Print the job's id, and do not wait.", "--detach")] = False
+
+    def keywords(self, example_label: Any) -> dict[str, Any]:
+        weights: Any = None
+        if self.class_weight == ["balanced"]:
+            weights = "balanced"
+        elif given := pairs(self.class_weight, "--class-weight"):
+            weights = {_label(k, example_label, "--class-weight"): v for k, v in given.items()}
+        return {
+            "validation": self.validation,
+            "class_weight": weights,
+            "promote": self.promote,
+            "request_id": self.request_id,
+        }
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """What only a fit from nothing takes."""
+
+    algorithm: Annotated[
+        str | None, _option(f"Default: logistic. One of {_ALGORITHMS}.", "--algorithm", "-a")
+    ] = None
+    settings: Annotated[
+        list[str] | None,
+        _option(
+            "A parameter; `separatrix algorithms NAME` lists them. Repeatable.",
+            "--set",
+            metavar="KEY=VALUE",
+        ),
+    ] = None
+    scale: Annotated[
+        Literal["none", "standard", "minmax"] | None,
+        _option("Scale the features, and store the scaler with the model."),
+    ] = None
+    classes: Annotated[
+        str | None, _option("The classes in their order, for ordinal models.", metavar="A,B,C")
+    ] = None
+    early_stopping: Annotated[
+        int | None, _option("Stop after this many checks of held-out rows with no gain.")
+    ] = None
+    seed: Annotated[int | None, _option("The same seed and rows give the same model.")] = None
+    search: Annotated[
+        list[str] | None,
+        _option(
+            "Cross-validate these values of a parameter, or of scale. Repeatable.",
+            panel="Choosing",
+            metavar="KEY=A,B,C",
+        ),
+    ] = None
+    folds: Annotated[int | None, _option("Default: 5.", panel="Choosing")] = None
+    time_budget: Annotated[
+        float | None, _option("Seconds for --algorithm auto.", panel="Choosing")
+    ] = None
+    column: Annotated[
+        list[str] | None,
+        _option(
+            "A column's type: number, boolean, category, date, text or ignore. Repeatable.",
+            panel="Columns",
+            metavar="NAME=TYPE",
+        ),
+    ] = None
+    text: Annotated[
+        list[str] | None,
+        _option(
+            "For text columns: weighting=tfidf or counts, ngrams=2, max_terms=100000.",
+            panel="Columns",
+            metavar="KEY=VALUE",
+        ),
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """All but `classes`, whose type is known only once the labels are read."""
+        return {
+            "scale": self.scale,
+            "early_stopping": self.early_stopping,
+            "seed": self.seed,
+            "search": {key: _values(text) for key, text in pairs(self.search, "--search").items()},
+            "folds": self.folds,
+            "time_budget": self.time_budget,
+            "columns": {k: v.lower() for k, v in pairs(self.column, "--column").items()},
+            "text": {key: _value(text) for key, text in pairs(self.text, "--text").items()},
+        }
+
+    def class_order(self, example_label: Any) -> list[Any] | None:
+        if self.classes is None:
+            return None
+        return [_label(text, example_label, "--classes") for text in self.classes.split(",")]
+
+
+def _value(text: str) -> Any:
+    with suppress(ValueError):
+        return json.loads(text)
+    return text.strip()
+
+
+def _values(text: str) -> list[Any]:
+    """0.1,1,10 or, for a parameter that is itself a list, [50],[100,50]."""
+    values = _value(f"[{text}]")
+    return values if isinstance(values, list) else [_value(item) for item in text.split(",")]
+
+
+def _label(text: str, example: Any, flag: str) -> Any:
+    from separatrix_server.cli.files.labels import as_label
+
+    if (label := as_label(text, type(example))) is None:
+        raise InvalidInput(f"{flag}: {text!r} is not like the file's labels ({example!r})")
+    return label

@@ -1,0 +1,129 @@
+"""The commands about jobs."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from separatrix_server.cli.files.destination import replacing
+from separatrix_server.cli.options import Connection, JobId, Json
+from separatrix_server.cli.progress import describe_step
+from separatrix_server.cli.reports import moment, report_fate, report_outcome
+from separatrix_server.cli.terminal import note, say, say_json, say_table
+from separatrix_server.errors import NotPossible
+
+if TYPE_CHECKING:
+    from separatrix import Client, Job
+
+
+def jobs(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Only this model's.")] = None,
+    *,
+    state: Annotated[
+        Literal["queued", "running", "succeeded", "failed", "cancelled"] | None,
+        typer.Option(help="Only jobs in this state."),
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most jobs to list.")] = 100,
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """List jobs, the newest first."""
+    with connection.open() as client:
+        found = [job.status for job in client.jobs(name, state=state, limit=limit + 1)]
+    if len(found) > limit:
+        note(f"These are the newest {limit}; --limit lists more.")
+    if as_json:
+        return say_json([job.to_dict() for job in found[:limit]])
+    if not found:
+        note("There are no jobs.")
+    say_table(
+        ["job", "model", "algorithm", "state", "rows", "created"],
+        [
+            (
+                j.id,
+                j.model.ref if j.model else j.name,
+                j.algorithm,
+                j.state,
+                j.rows,
+                moment(j.create_time),
+            )
+            for j in found[:limit]
+        ],
+    )
+
+
+def watch(
+    job_id: JobId,
+    *,
+    after: Annotated[int, typer.Option(min=0, help="Start after this event.")] = 0,
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """Replay a job's events, follow it live, and show its model.
+
+    With --json, each event is a line, and so is the model. Ctrl-C leaves the job running.
+    """
+    with connection.open() as client:
+        job = client.job(job_id)
+        try:
+            for step in job.iterations(after):
+                if as_json:
+                    say_json(step.to_dict())
+                else:
+                    say(f"{step.sequence:>5}  {step.seconds:6.2f}s  {describe_step(step)}")
+        except KeyboardInterrupt:
+            report_fate(job.refresh(), note)
+            raise
+        job.result()
+        report_outcome(job.status, as_json)
+
+
+def cancel(
+    job_id: JobId,
+    *,
+    keep: Annotated[bool, typer.Option("--keep", help="Keep the model so far.")] = False,
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """End a job. One that has already ended is left as it is."""
+    with connection.open() as client:
+        status = client.job(job_id).cancel(keep)
+    return say_json(status.to_dict()) if as_json else report_fate(status, say)
+
+
+def plot(
+    subject: Annotated[
+        str, typer.Argument(metavar="JOB_OR_MODEL", help="A job's id, or the model that it fitted.")
+    ],
+    *,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Default: the model's name, with .html.")
+    ] = None,
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """Write a fit's curves and decision regions to one standalone HTML file."""
+    from separatrix_server.web.standalone import render_page
+
+    with connection.open() as client:
+        job = _job_of(client, subject)
+        if not job.status.ended:
+            note(f"Waiting for job {job.id} to end.")
+        page = render_page(*job.recording())
+    output = output or Path(f"{job.name}.html")
+    with replacing(output) as draft:
+        draft.write_text(page, "utf-8")
+    return say_json({"job_id": job.id, "path": str(output)}) if as_json else say(f"Wrote {output}")
+
+
+def _job_of(client: "Client", subject: str) -> "Job":
+    import separatrix
+
+    with suppress(separatrix.NotFound, separatrix.InvalidArgument):
+        (job := client.job(subject)).refresh()
+        return job
+    model = client.model(subject)
+    if model.job_id is None:
+        raise NotPossible(f"{model.ref} was imported, so there is no job of it to plot")
+    return client.job(model.job_id)

@@ -1,0 +1,66 @@
+"""Arguments and options that several commands take."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from separatrix_server.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from separatrix import Client
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The model's name.")]
+JobId = Annotated[str, typer.Argument(metavar="JOB", help="An id from `separatrix jobs`.")]
+ModelRef = Annotated[
+    str, typer.Argument(metavar="MODEL", help="name (the live version), name:3 or name@alias.")
+]
+RowsFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE", help="CSV or TSV (also gzipped), xlsx, Parquet, JSON Lines or LIBSVM."
+    ),
+]
+
+
+def _option(text: str, *flags: str, **settings: Any) -> Any:
+    return typer.Option(*flags, help=text, rich_help_panel="Connection", **settings)
+
+
+@dataclass(frozen=True)
+class Connection:
+    address: Annotated[
+        str | None, _option("host:port, or several with commas. Default: 127.0.0.1:50051.")
+    ] = None
+    token: Annotated[str | None, _option("Prefer its variable, which ps hides.")] = None
+    token_file: Annotated[Path | None, _option("A file that holds the token.")] = None
+    tls: Annotated[bool, _option("Use TLS, trusting the system's authorities.", "--tls")] = False
+    tls_ca: Annotated[Path | None, _option("Use TLS, trusting this authority (PEM).")] = None
+    tls_client_cert: Annotated[Path | None, _option("A certificate for mutual TLS.")] = None
+    tls_client_key: Annotated[Path | None, _option("Its private key.")] = None
+    tls_server_name: Annotated[
+        str | None, _option("The name on the server's certificate, if not the address's.")
+    ] = None
+    timeout: Annotated[float, _option("Seconds for each message. A fit has no limit.")] = 60.0
+
+    def open(self) -> "Client":
+        from separatrix import Client, Tls
+
+        tls = Tls(self.tls_ca, self.tls_client_cert, self.tls_client_key, self.tls_server_name)
+        token = self.token or (self.token_file and self.token_file.read_text("utf-8"))
+        secure = self.tls or tls != Tls()
+        return Client(self.address, token=token, tls=tls if secure else None, timeout=self.timeout)
+
+
+def pairs(items: list[str] | None, flag: str) -> dict[str, str]:
+    """The values of a repeatable KEY=VALUE option. A key may itself hold "="."""
+    found: dict[str, str] = {}
+    for item in items or ():
+        key, _, value = (part.strip() for part in item.rpartition("="))
+        if not key or not value:
+            raise InvalidInput(f"{flag} takes KEY=VALUE, not {item!r}")
+        if found.setdefault(key, value) != value:
+            raise InvalidInput(f"{flag} gives {key!r} twice")
+    return found

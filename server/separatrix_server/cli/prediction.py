@@ -1,0 +1,114 @@
+"""The commands that ask a model."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from separatrix_server.cli.files.destination import replacing
+from separatrix_server.cli.files.options import FileOptions, LabelOptions
+from separatrix_server.cli.options import Connection, Json, ModelRef, RowsFile
+from separatrix_server.cli.reports import report_evaluation, report_gaps
+from separatrix_server.cli.terminal import note, say_json
+from separatrix_server.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from separatrix import Classification
+    from separatrix_server.cli.files.cells import Cells
+
+
+def predict(
+    model: ModelRef,
+    file: RowsFile,
+    *,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", help=".csv, .tsv, .xlsx, .parquet or .jsonl. Default: print CSV."
+        ),
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add each class's probability.")
+    ] = False,
+    scores: Annotated[
+        bool, typer.Option("--scores", help="Add each class's score, and the ambiguity flag.")
+    ] = False,
+    carry: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Copy this column, such as an id. Repeatable."),
+    ] = None,
+    reading: FileOptions,
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """Write one row for each of a file's rows, in order, with the column `prediction`.
+
+    separatrix predict penguins new.csv -o answers.csv --carry id --probabilities
+    """
+    from separatrix_server.cli.files.rows import Schema, read_queries
+    from separatrix_server.cli.files.writing import check_output
+
+    output = None if output == Path("-") else output
+    if output:
+        check_output(output, file)
+    with connection.open() as client:
+        version = client.model(model)
+        features, carried = read_queries(file, reading, Schema.of(version), carry or ())
+        answer = client.classify(version, features, scores=scores, probabilities=probabilities)
+    report_gaps(answer.filled, answer.unseen)
+    if doubtful := answer.ambiguous.sum():
+        note(f"{doubtful:,} row(s) are ambiguous, and have their best label; --scores marks them.")
+    _deliver(answer, _answer_table(answer, carried), output, as_json)
+
+
+def _answer_table(answer: "Classification", carried: "Cells") -> Any:
+    import pyarrow as pa
+
+    columns: dict[str, Any] = {"prediction": answer.labels}
+    for prefix, figures in (("probability", answer.probabilities), ("score", answer.scores)):
+        if figures is not None and answer.classes:
+            names = (f"{prefix}_{label}" for label in answer.classes)
+            columns |= dict(zip(names, figures.T, strict=True))
+    if answer.scores is not None:
+        columns["ambiguous"] = answer.ambiguous
+    if clashes := columns.keys() & carried.names:
+        raise InvalidInput(f"--carry {min(clashes)!r}: the output has its own column of that name")
+    return pa.table(dict(zip(carried.names, carried.columns, strict=True)) | columns)
+
+
+def _deliver(answer: "Classification", table: Any, output: Path | None, as_json: bool) -> None:
+    from separatrix_server.cli.files.writing import write_csv, write_json, write_table
+
+    if output is None:
+        return (
+            write_json(table, sys.stdout, array=True) if as_json else write_csv(table, sys.stdout)
+        )
+    with replacing(output) as draft:
+        write_table(table, draft)
+    note(f"Wrote {table.num_rows:,} predictions of {answer.name}:{answer.version} to {output}")
+    if as_json:
+        facts = {name: getattr(answer, name) for name in ("name", "version", "filled", "unseen")}
+        say_json(facts | {"rows": table.num_rows, "path": str(output)})
+
+
+def evaluate(
+    model: ModelRef,
+    file: RowsFile,
+    labelling: LabelOptions,
+    reading: FileOptions,
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """Score a model on labelled rows, and show its confusion matrix."""
+    from separatrix_server.cli.files.rows import Schema, read_examples
+
+    with connection.open() as client:
+        version = client.model(model)
+        rows = read_examples(file, reading, labelling, Schema.of(version))
+        scores = client.evaluate(version, rows.features, rows.labels, sample_weight=rows.weights)
+    report_gaps(scores.filled, scores.unseen)
+    if as_json:
+        document = scores.to_dict()
+        return say_json(document["metrics"] | document)
+    report_evaluation(scores)

@@ -1,0 +1,151 @@
+"""The commands about versions and their aliases."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from separatrix_server.cli.options import Connection, Json, ModelRef, Name
+from separatrix_server.cli.reports import moment, report_model
+from separatrix_server.cli.terminal import note, say, say_json, say_table, visible
+from separatrix_server.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from separatrix import Model
+
+_HEAVIEST = 20
+Expected = Annotated[
+    int | None, typer.Option(min=0, help="Move only if it is now at this version (0: at none).")
+]
+
+
+def models(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="List this model's versions.")
+    ] = None,
+    *,
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """List the models, or one model's versions."""
+    with connection.open() as client:
+        if name is None:
+            summaries = client.models()
+            versions = [summary.current for summary in summaries]
+        else:
+            versions = client.versions(name)
+    if as_json:
+        return say_json([item.to_dict() for item in (summaries if name is None else versions)])
+    if not versions:
+        note("There are no models yet. Fit one with: separatrix train NAME FILE --target COLUMN")
+    say_table(
+        ["model", "version", "aliases", "algorithm", "rows", "validation", "created"],
+        map(_row, versions),
+    )
+
+
+def _row(model: "Model") -> tuple[object, ...]:
+    score = model.metrics.get("validation_accuracy", model.metrics.get("validation_r2", ""))
+    aliases, created = ",".join(model.aliases), moment(model.create_time)
+    return model.name, model.version, aliases, model.algorithm, model.rows, score, created
+
+
+def show(
+    model: ModelRef,
+    *,
+    weights: Annotated[
+        bool, typer.Option("--weights", help="Add a linear model's heaviest features.")
+    ] = False,
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """Describe one version: its parameters, columns, metrics and notes."""
+    with connection.open() as client:
+        version = client.model(model)
+    by_feature = version.feature_weights() if weights else {}
+    if as_json:
+        return say_json(version.to_dict() | ({"weights": by_feature} if weights else {}))
+    report_model(version)
+    rows = [(name, *(w if isinstance(w, list) else [w])) for name, w in by_feature.items()]
+    if rows:
+        say("\nThe heaviest features, with a weight for each plane")
+        say_table(None, sorted(rows, key=lambda row: -max(map(abs, row[1:])))[:_HEAVIEST])
+
+
+def history(name: Name, connection: Connection, as_json: Json = False) -> None:
+    """List the moves of a model's aliases, the newest first."""
+    with connection.open() as client:
+        moves = client.history(name)
+    if as_json:
+        return say_json([move.to_dict() for move in moves])
+    say_table(
+        ["time", "alias", "from", "to", "cause"],
+        [
+            (moment(m.time), m.alias, m.from_version or "", m.to_version or "", m.cause)
+            for m in moves
+        ],
+    )
+
+
+def promote(
+    model: ModelRef,
+    *,
+    expected_version: Expected = None,
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """Make a version the live one."""
+    with connection.open() as client:
+        _report_move(client.promote(model, expected_version=expected_version), "live", as_json)
+
+
+def rollback(
+    name: Name, *, expected_version: Expected = None, connection: Connection, as_json: Json = False
+) -> None:
+    """Return to the version that was live before this one."""
+    with connection.open() as client:
+        _report_move(client.rollback(name, expected_version=expected_version), "live", as_json)
+
+
+def alias(
+    model: ModelRef,
+    alias: Annotated[str, typer.Argument(metavar="ALIAS", help="Such as canary.")],
+    *,
+    remove: Annotated[bool, typer.Option("--remove", help="Remove the alias instead.")] = False,
+    expected_version: Expected = None,
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """Point an alias at a version, which is then also name@alias."""
+    if remove and expected_version is not None:
+        raise InvalidInput("--remove cannot be made conditional with --expected-version")
+    with connection.open() as client:
+        if not remove:
+            version = client.set_alias(model, alias, expected_version=expected_version)
+            return _report_move(version, f"{version.name}@{alias}", as_json)
+        move = client.delete_alias(model, alias)
+    return say_json(move.to_dict()) if as_json else say(f"Removed {move.name}@{move.alias}.")
+
+
+def _report_move(version: "Model", role: str, as_json: bool) -> None:
+    return say_json(version.to_dict()) if as_json else say(f"{version.ref} is now {role}.")
+
+
+def delete(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="name:3 for one version, name for all of them.")
+    ],
+    *,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask on a terminal.")] = False,
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """Delete a version, or a model with all its versions."""
+    if not yes and ":" not in model and sys.stdin.isatty():
+        typer.confirm(visible(f"Delete every version of {model}?"), abort=True, err=True)
+    with connection.open() as client:
+        versions = client.delete(model)
+    name = model.partition(":")[0]
+    if as_json:
+        return say_json({"name": name, "versions": versions})
+    say(f"Deleted version(s) {', '.join(map(str, versions))} of {name}.")

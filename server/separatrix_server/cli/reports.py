@@ -1,0 +1,115 @@
+"""Models, evaluations and jobs in words."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from separatrix_server.cli.terminal import figure, note, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from separatrix import Evaluation, Model
+    from separatrix.jobs import JobStatus
+
+_MOST_ROWS = 40
+_MOST_CONFUSED_CLASSES = 30
+
+
+def moment(time: datetime | None) -> str:
+    return time.astimezone().strftime("%Y-%m-%d %H:%M:%S") if time else ""
+
+
+def _as_typed(value: Any) -> str:
+    """A parameter's value as --set takes it."""
+    if isinstance(value, list):
+        return ",".join(map(_as_typed, value))
+    return str(value).lower().removesuffix(".0")
+
+
+def _section(header: list[str] | None, rows: list[Any]) -> None:
+    if rows:
+        say()
+        say_table(header, rows[:_MOST_ROWS])
+    if len(rows) > _MOST_ROWS:
+        say(f"and {len(rows) - _MOST_ROWS} more, which --json lists")
+
+
+def report_model(model: "Model") -> None:
+    aliases = f" ({', '.join(model.aliases)})" if model.aliases else ""
+    say(f"{model.ref}{aliases}: {model.algorithm}, {model.stop_reason.replace('_', ' ')}")
+    classes = [str(label) for label in model.classes]
+    facts = {
+        "parameters": " ".join(f"{key}={_as_typed(v)}" for key, v in model.params.items()),
+        "data": f"{model.rows:,} rows, {model.features:,} features, scale {model.scale}",
+        "classes": ", ".join(classes) if len(classes) <= _MOST_ROWS else str(len(classes)),
+        "created": moment(model.create_time),
+        "job": model.job_id,
+    }
+    _section(None, [fact for fact in facts.items() if fact[1]])
+    _section(["column", "type", "features"], [(c.name, c.type, c.features) for c in model.columns])
+    _section(
+        ["candidate", "score", "seconds", "dropped"],
+        [(c.name, c.score, c.seconds, c.dropped) for c in model.leaderboard],
+    )
+    _section(["metric", "value"], list(model.metrics.items()))
+    if model.validation:
+        _report_confusion(model.validation)
+    for text in model.notes:
+        say(f"\nNote: {text}")
+
+
+def report_evaluation(scores: "Evaluation") -> None:
+    say(f"{scores.name}:{scores.version} on {scores.rows:,} rows")
+    _section(["metric", "value"], list(scores.metrics.items()))
+    figures = (a.tolist() for a in (scores.precision, scores.recall, scores.f1, scores.support))
+    _section(
+        ["class", "precision", "recall", "f1", "support"],
+        list(zip(map(str, scores.classes), *figures, strict=True)),
+    )
+    _report_confusion(scores)
+
+
+def _report_confusion(scores: "Evaluation") -> None:
+    if scores.confusion is None:
+        return
+    if len(scores.classes) > _MOST_CONFUSED_CLASSES:
+        return say("\nThe confusion matrix is too wide to show; --json has it.")
+    names = [str(label) for label in scores.classes]
+    say("\nConfusion matrix (a row is the true class, a column the predicted one)")
+    rows = zip(names, scores.confusion.tolist(), strict=True)
+    say_table(["", *names], [(name, *counts) for name, counts in rows])
+
+
+def report_gaps(filled: int, unseen: int) -> None:
+    if filled:
+        note(f"Filled {filled:,} missing value(s).")
+    if unseen:
+        note(f"{unseen:,} category value(s) were not seen in training, and counted for nothing.")
+
+
+def report_outcome(job: "JobStatus", as_json: bool) -> None:
+    """The model of a job that has succeeded."""
+    assert job.model is not None
+    if as_json:
+        return say_json(job.model.to_dict() | {"promoted": job.promoted})
+    report_model(job.model)
+    if rival := job.comparison:
+        live = "could not be scored" if rival.live is None else f"has {figure(rival.live)}"
+        say(
+            f"\nIts {rival.metric} is {figure(rival.candidate)}; "
+            f"{job.name}:{rival.live_version} {live}."
+        )
+    if not job.promoted:
+        say(f"\nIt is not live. To make it so: separatrix promote {job.model.ref}")
+
+
+def report_fate(job: "JobStatus", write: Callable[[str], None]) -> None:
+    """One sentence on what has become of a job."""
+    if job.model:
+        live = "is live" if job.promoted else "is stored, and is not live"
+        write(f"Job {job.id} has ended ({job.model.stop_reason}): {job.model.ref} {live}.")
+    elif job.state == "failed" and job.failure:
+        write(f"Job {job.id} failed: {job.failure.message}")
+    elif job.ended:
+        write(f"Job {job.id} was cancelled. No version was stored.")
+    else:
+        write(f"Job {job.id} is still {job.state}. To end it: separatrix cancel {job.id}")

@@ -1,0 +1,89 @@
+"""The commands that move models in and out of the store, and keep it in order."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from separatrix_server.cli.options import Connection, Json, ModelRef
+from separatrix_server.cli.terminal import say, say_json
+
+File = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The file to write.")]
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="The same as FILE.")]
+
+
+def export(
+    model: ModelRef,
+    file: File = None,
+    *,
+    output: Output = None,
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """Write a version, with its encoding, to one data-only file: by default NAME-VERSION.sepx."""
+    with connection.open() as client:
+        version = client.model(model)
+        path = file or output or Path(f"{version.name}-{version.version}.sepx")
+        client.export_model(version, path)
+    if as_json:
+        return say_json({"name": version.name, "version": version.version, "path": str(path)})
+    say(f"Wrote {version.ref} to {path}")
+
+
+def import_model(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="From `separatrix export`.")],
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="Default: the name that it had.")
+    ] = None,
+    *,
+    promote: Annotated[
+        Literal["always", "never"], typer.Option(help="Whether it goes live.")
+    ] = "always",
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """Store an exported file as a model's next version."""
+    with connection.open() as client:
+        version = client.import_model(file, name, promote=promote == "always")
+    if as_json:
+        return say_json(version.to_dict())
+    say(f"Imported {version.ref}, which is {'' if version.live else 'not '}live.")
+
+
+def prune(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Default: all.")] = None,
+    *,
+    keep_versions: Annotated[
+        int | None, typer.Option(min=0, help="Keep each model's newest. Default: 10.")
+    ] = None,
+    older_than_days: Annotated[
+        float | None, typer.Option(min=0, help="Delete only what is older. Default: 30.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only report.")] = False,
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """Delete old versions and ended jobs, and never a version that an alias names."""
+    with connection.open() as client:
+        pruned = client.prune(
+            name, keep_versions=keep_versions, older_than_days=older_than_days, dry_run=dry_run
+        )
+    if as_json:
+        return say_json(pruned.to_dict() | {"dry_run": dry_run})
+    for version in pruned.versions:
+        say(version)
+    say(
+        f"{'Would delete' if dry_run else 'Deleted'} {pruned.version_count:,} version(s) of "
+        f"{pruned.size_bytes:,} bytes, and {pruned.job_count:,} job(s)."
+    )
+
+
+def backup(
+    file: File = None, *, output: Output = None, connection: Connection, as_json: Json = False
+) -> None:
+    """Write a consistent copy of a running server's store, as a tar archive."""
+    path = file or output or Path(time.strftime("separatrix-backup-%Y%m%d-%H%M%S.tar"))
+    with connection.open() as client:
+        client.backup(path)
+    return say_json({"path": str(path)}) if as_json else say(f"Wrote {path}")

@@ -1,0 +1,127 @@
+"""The commands that start a fit, and the one that says what can be fitted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from separatrix_server.cli.files.options import FileOptions, LabelOptions
+from separatrix_server.cli.fit_options import FitOptions, ModelOptions
+from separatrix_server.cli.options import Connection, Json, ModelRef, Name, RowsFile, pairs
+from separatrix_server.cli.progress import progress_of
+from separatrix_server.cli.reports import report_fate, report_outcome
+from separatrix_server.cli.terminal import note, say, say_json
+
+if TYPE_CHECKING:
+    from separatrix import Job
+
+_READING = "reading the file. No job was started"
+_SENDING = "sending the rows. If they all arrived, `separatrix jobs` lists the job"
+
+
+def train(
+    name: Name,
+    file: RowsFile,
+    labelling: LabelOptions,
+    model: ModelOptions,
+    fit: FitOptions,
+    reading: FileOptions,
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """Fit a model on a file's rows, and serve it.
+
+    separatrix train penguins penguins.csv --target species --validation 0.2
+    """
+    from separatrix.options import train_request
+    from separatrix_server.cli.files.rows import Schema, read_examples
+
+    params, keywords = pairs(model.settings, "--set"), model.keywords()
+    train_request(name, model.algorithm, params, keywords)  # refuse a slip before a long read
+    schema = Schema(keywords["columns"], regression=model.algorithm == "linear_regression")
+    with connection.open() as client:
+        with _interruption(_READING):
+            rows = read_examples(file, reading, labelling, schema)
+        label = rows.labels[:1].tolist()[0]
+        keywords |= fit.keywords(label)
+        keywords |= {"classes": model.class_order(label), "sample_weight": rows.weights}
+        with _interruption(_SENDING):
+            job = client.submit(
+                name, rows.features, rows.labels, model.algorithm, params, **keywords
+            )
+        del rows  # the fit may need the memory
+        _see_through(job, fit.detach, as_json)
+
+
+def update(
+    model: ModelRef,
+    file: RowsFile,
+    labelling: LabelOptions,
+    fit: FitOptions,
+    reading: FileOptions,
+    connection: Connection,
+    as_json: Json = False,
+) -> None:
+    """Continue a model on new rows, as its next version."""
+    from separatrix_server.cli.files.rows import Schema, read_examples
+
+    with connection.open() as client:
+        with _interruption(_READING):
+            rows = read_examples(file, reading, labelling, Schema.of(client.model(model)))
+        keywords = fit.keywords(rows.labels[:1].tolist()[0]) | {"sample_weight": rows.weights}
+        with _interruption(_SENDING):
+            job = client.submit_update(model, rows.features, rows.labels, **keywords)
+        del rows
+        _see_through(job, fit.detach, as_json)
+
+
+@contextmanager
+def _interruption(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        note(f"Interrupted while {doing}.")
+        raise
+
+
+def _see_through(job: "Job", detach: bool, as_json: bool) -> None:
+    if detach:
+        note(f"Started. Follow it with: separatrix watch {job.id}")
+        return say_json(job.to_dict()) if as_json else say(job.id)
+    try:
+        note(f"Job {job.id}: {job.status.algorithm} on {job.status.rows:,} rows.")
+        with progress_of(job.status) as progress:
+            job.result(progress=progress)
+    except KeyboardInterrupt:
+        # Left to run, it would replace the live model after its owner had thought better of it.
+        with _interruption(f"cancelling job {job.id}, which may still be running"):
+            report_fate(job.cancel(), note)
+        raise
+    report_outcome(job.status, as_json)
+
+
+def algorithms(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Default: all.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the algorithms, or one's parameters with their defaults and bounds."""
+    from separatrix.wire.params import encode_algorithm
+    from separatrix_server.cli.reference import describe_algorithms
+
+    encode_algorithm(name)  # refuses an unknown name
+    found = [d for d in describe_algorithms().values() if name in (None, d.name)]
+    if as_json:
+        return say_json([asdict(description) for description in found])
+    for description in found:
+        say(f"{description.name}: {description.summary}")
+        if name is None:
+            settings = (f"{p.name}={p.default}".rstrip("=") for p in description.parameters)
+            say(f"    {' '.join(settings) or 'no parameters'}")
+            continue
+        for parameter in description.parameters:
+            default = parameter.default and f"; default {parameter.default}"
+            say(f"\n  {parameter.name} ({parameter.values}{default})\n      {parameter.meaning}")
+            for word, meaning in parameter.choices.items():
+                say(f"      {word}: {meaning}")

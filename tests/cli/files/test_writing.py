@@ -1,0 +1,64 @@
+import csv
+import os
+
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from separatrix_server.cli.files.destination import replacing
+from separatrix_server.cli.files.writing import write_table
+
+RISKY = ["=1+1", "@SUM(A1)", "+cmd|x", "-2+3", "\t=1"]
+HARMLESS = ["-1", "+", "a=b", "two\nlines"]
+
+
+def test_text_in_a_csv_never_becomes_a_formula(tmp_path):
+    write_table(pa.table({"=name": RISKY + HARMLESS, "n": [-1] * 9}), tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(newline="") as file:
+        header, *rows = csv.reader(file)
+    assert header == ["'=name", "n"]
+    assert rows == [[text, "-1"] for text in ["'" + text for text in RISKY] + HARMLESS]
+
+
+def test_text_in_a_workbook_stays_text_and_numbers_stay_numbers(tmp_path):
+    write_table(pa.table({"a": ["=1+1"], "b": [-1], "c": [2**53 + 1]}), tmp_path / "out.xlsx")
+    cells = openpyxl.load_workbook(tmp_path / "out.xlsx").active[2]
+    assert [(c.value, c.data_type) for c in cells] == [
+        ("=1+1", "s"),
+        (-1, "n"),
+        (str(2**53 + 1), "s"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("out.csv.gz", pd.read_csv),
+        ("out.tsv", pd.read_table),
+        ("out.xlsx", lambda path: pd.read_excel(path, engine="openpyxl")),
+        ("out.parquet", pd.read_parquet),
+        ("out.json", pd.read_json),
+        ("out.jsonl", lambda path: pd.read_json(path, lines=True)),
+    ],
+)
+def test_the_files_name_chooses_its_format(tmp_path, name, read):
+    table = pa.table({"prediction": ["é", "b"], "p": [0.25, None], "ok": [True, False]})
+    write_table(table, tmp_path / name)
+    pd.testing.assert_frame_equal(read(tmp_path / name), table.to_pandas())
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    path = tmp_path / "out.csv"
+    path.write_text("old")
+    with pytest.raises(KeyboardInterrupt), replacing(path) as draft:
+        draft.write_text("half")
+        raise KeyboardInterrupt
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+
+
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with replacing(pipe) as draft:
+        assert draft == pipe
+    assert pipe.is_fifo()
