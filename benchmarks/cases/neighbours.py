@@ -35,9 +35,9 @@ def _svm(data_name: str, data: Callable[[], Split]) -> Case:
 
 
 CASES = [
-    _knn("Gaussian 200,000 x 3", partial(overlapping, 200_000, 3, 4), "kd_tree"),
+    _knn("Gaussian 200,000 x 3", partial(overlapping, 200_000, 3, 2), "kd_tree"),
     _knn("Letter 16,000 x 16", partial(uci, "letter"), "brute"),
-    _knn("Gaussian 20,000 x 200", partial(overlapping, 20_000, 200, 10), "brute"),
+    _knn("Gaussian 20,000 x 200", partial(overlapping, 20_000, 200, 2), "brute"),
     _knn("Fashion-MNIST 60,000 x 784", fashion, "brute"),
     _knn("Documents 20,000 x 100,000, sparse", partial(documents, 20_000, 100_000, 5), "brute"),
     _svm("Letter 16,000 x 16", partial(uci, "letter")),

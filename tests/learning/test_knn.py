@@ -2,7 +2,6 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from tests.learning.fits import fit, matrix
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
@@ -13,6 +12,7 @@ from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.fitting import Parent
 from separatrix_server.learning.models.neighbours import NeighboursModel
 from separatrix_server.learning.neighbours.sketch import Sketcher
+from tests.learning.fits import fit, matrix
 
 searches = pytest.mark.parametrize("search", ["tree", "brute", "sparse"])
 

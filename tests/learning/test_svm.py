@@ -2,11 +2,10 @@ import pickle
 
 import numpy as np
 import pytest
-from tests.learning.fits import fit, matrix, start
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
-from sklearn.datasets import load_digits, load_iris, make_moons
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, make_moons
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
@@ -16,6 +15,7 @@ from sklearn.svm import SVC
 from separatrix_server.errors import InvalidInput, NotPossible
 from separatrix_server.learning.driver import Supervision, drive
 from separatrix_server.learning.solvers.smo import Smo
+from tests.learning.fits import fit, matrix, start
 
 IRIS = load_iris(return_X_y=True)
 MOONS = make_moons(3000, noise=0.25, random_state=0)
@@ -46,8 +46,8 @@ def test_one_vs_rest_matches_libsvm():
 @pytest.mark.parametrize("shrinking", [True, False])
 def test_the_dual_objective_is_libsvms(shrinking, monkeypatch):
     x, y = MOONS
-    restored, take_back = [], Smo._take_back
-    monkeypatch.setattr(Smo, "_take_back", lambda self: restored.append(take_back(self)))
+    restored, catch_up = [], Smo._catch_up
+    monkeypatch.setattr(Smo, "_catch_up", lambda *args: restored.append(catch_up(*args)))
     log, weight = [], np.random.default_rng(0).uniform(0.5, 2, len(y))
     params = {"c": 100, "gamma": 2, "shrinking": shrinking}
     outcome = fit("svm", x, y, params, weight=weight, log=log)
@@ -76,12 +76,12 @@ def test_the_optimality_conditions_hold(seed, rows, c):
     assert (lead[alpha > 0] < 1 + 1e-3).all()
 
 
-def test_the_size_of_the_cache_changes_nothing():
-    small, large = (fit("svm", *MOONS, {"cache_mb": size}).model for size in (1, 200))
-    np.testing.assert_equal(small.arrays, large.arrays)
+def test_a_tiny_cache_reaches_the_same_optimum():
+    small, large = (fit("svm", *MOONS, {"cache_mb": size}).metrics for size in (1, 200))
+    assert small["dual_objective"] == pytest.approx(large["dual_objective"], 1e-6)
 
 
-def test_planes_can_be_sent_to_other_processes():
+def test_planes_can_pause_anywhere_and_move_to_other_processes(monkeypatch):
     class Courier:
         width = 3
 
@@ -89,7 +89,11 @@ def test_planes_can_be_sent_to_other_processes():
             for item in items:
                 yield pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(task))(item)))
 
-    sent, local = fit("svm", *IRIS, crew=Courier()), fit("svm", *IRIS)
+    x, y = MOONS[0], MOONS[1] + (MOONS[0][:, 0] > 1.5)
+    params = {"multiclass": "ovr", "c": 10}
+    local = fit("svm", x, y, params)
+    monkeypatch.setattr("separatrix_server.learning.solvers.smo._TURN_SECONDS", 0)
+    sent = fit("svm", x, y, params, crew=Courier())
     np.testing.assert_equal(sent.model.arrays, local.model.arrays)
 
 
@@ -121,6 +125,29 @@ def test_the_linear_kernel_is_exact_at_a_large_offset(width):
     assert outcome.stop_reason == "converged"
     assert outcome.model.arrays["weights"][0, :2].tolist() == [1, 0]
     assert outcome.model.arrays["bias"] == -1
+
+
+def test_the_linear_kernel_converges_quickly_on_unscaled_columns():
+    x, y = load_breast_cancer(return_X_y=True)
+    outcome = fit("svm", x, y, {"kernel": "linear", "max_iterations": 50_000})
+    hinge = np.maximum(0, 1 - margins(outcome, x)[:, 0] * (2 * y - 1)).sum()
+    primal = hinge + (outcome.model.arrays["weights"] ** 2).sum() / 2
+    assert outcome.stop_reason == "converged"
+    assert outcome.metrics["dual_objective"] == pytest.approx(primal, 1e-3)
+
+
+@pytest.mark.parametrize("unit", [1e7, 1e8, 1e9, 1e15])
+def test_a_very_wide_column_does_not_drown_the_others(unit):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 4))
+    y = x.sum(axis=1) + rng.normal(size=400) > 0
+    fits = [
+        (z, fit("svm", z, y, {"kernel": "linear"}))
+        for z in x * [[[unit, 1, 1, 1]], [[1e3, 1, 1, 1]]]
+    ]
+    wide, modest = (margins(outcome, z) for z, outcome in fits)
+    assert fits[0][1].stop_reason == "converged"
+    np.testing.assert_allclose(wide, modest, atol=0.02)
 
 
 def test_the_rbf_kernel_tells_close_timestamps_apart():

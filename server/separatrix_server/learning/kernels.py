@@ -10,7 +10,7 @@ from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.compiled import kernel as compiled
 from separatrix_server.learning.compiled import vector_kernel
 from separatrix_server.learning.model import Array, Matrix, Setting, read_only
-from separatrix_server.learning.panels import empty_panels, pack, sweep
+from separatrix_server.learning.panels import TILE_ROWS, empty_panels, pack, sweep
 from separatrix_server.learning.rows import (
     SparseIndex,
     SparseRows,
@@ -21,11 +21,11 @@ from separatrix_server.learning.rows import (
 )
 from separatrix_server.learning.threads import blocks, in_threads
 
-_CHUNK_CELLS = 65_536  # of the data, packed or summed at a time
+_CHUNK_CELLS = 160_000  # of the data, packed or summed at a time
 _KEPT_BYTES = 32 << 20  # a larger basis is packed afresh for each use
 _THREAD_WORK = 4_000_000  # products that repay a hand-off to another thread
-# 2^f for |f| <= 1/2, highest power first, to the last bit.
-_POWER_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in range(12, -1, -1))
+# 2^f for |f| <= 1/2, to the last bit.
+_POWER_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in range(13))
 
 
 class Kernel(NamedTuple):
@@ -45,6 +45,15 @@ class Kernel(NamedTuple):
                 if 0 < gamma < math.inf and 1 <= degree <= 20 and math.isfinite(coef0):
                     return cls(str(name), gamma, degree, coef0)
         raise InvalidInput("the model's kernel, gamma, degree or coef0 is not valid")
+
+
+class _Form(NamedTuple):
+    """A kernel for compiled code. The linear one is the polynomial with the default settings."""
+
+    by_distance: bool
+    gamma: float
+    degree: int
+    coef0: float
 
 
 class KernelParams(Protocol):
@@ -87,7 +96,7 @@ def _column_moments(x: Matrix, share: Array) -> tuple[Array, Array]:
         # Measured from the first row, a constant column has a variance of exactly 0.
         first = x[0].astype(np.float64)
         means = first + sum(share[part] @ (x[part] - first) for part in parts)
-        return means, np.sum([share[part] @ (x[part] - means) ** 2 for part in parts], axis=0)
+        return means, np.asarray(sum(share[part] @ (x[part] - means) ** 2 for part in parts))
     shares = np.repeat(share, np.diff(x.indptr))
     means = np.bincount(x.indices, shares * x.data, features)
     stored = np.bincount(x.indices, shares * (x.data - means[x.indices]) ** 2, features)
@@ -96,45 +105,68 @@ def _column_moments(x: Matrix, share: Array) -> tuple[Array, Array]:
 
 
 @vector_kernel
-def _decay(out: Array, start: int, stop: int, gamma: float) -> None:
-    """exp(-gamma d) in place, as 2^whole × 2^fraction: the library's exp does not vectorise."""
-    rate = -gamma / math.log(2)
-    for i in range(len(out)):
-        row = out[i, start:stop]
-        for j in range(len(row)):
-            exponent = max(row[j] * rate, -1023.0)
-            whole = np.rint(exponent)
-            fraction, power = exponent - whole, 0.0
-            for term in _POWER_SERIES:
-                power = power * fraction + term
-            bits = np.int64(np.int32(whole) + 1023) << 52
-            row[j] = power * np.int64(bits).view(np.float64) if whole > -1000 else 0.0
+def _decay(distances: Array, gamma: float, out: Array) -> None:
+    """exp(-gamma d) as 2^whole × 2^f, because the library's exp does not vectorise.
+
+    The series is summed in Estrin's order, whose terms do not wait for each other.
+    """
+    c = _POWER_SERIES
+    for j in range(len(out)):
+        exponent = max(distances[j] * -gamma * math.log2(math.e), -1023.0)
+        whole = np.rint(exponent)
+        f = exponent - whole
+        f2 = f * f
+        f4 = f2 * f2
+        low = c[0] + c[1] * f + (c[2] + c[3] * f) * f2
+        middle = c[4] + c[5] * f + (c[6] + c[7] * f) * f2
+        high = c[8] + c[9] * f + (c[10] + c[11] * f) * f2 + c[12] * f4
+        scale = np.int64(np.int64(np.int32(whole) + 1023) << 52).view(np.float64)
+        # Values below 2^-900 become 0, before their products can turn subnormal and slow.
+        out[j] = (low + (middle + high * f4) * f4) * (scale if whole > -900 else 0.0)
 
 
 @compiled
-def _raise(out: Array, start: int, stop: int, gamma: float, degree: int, coef0: float) -> None:
-    """(gamma p + coef0)^degree in place."""
-    base = np.empty(stop - start)
-    for i in range(len(out)):
-        row = out[i, start:stop]
-        for j in range(len(row)):
-            base[j] = row[j] = gamma * row[j] + coef0
-        for _ in range(degree - 1):
-            for j in range(len(row)):
-                row[j] *= base[j]
+def _finish(raw: Array, form: _Form, out: Array) -> None:
+    """Turn squared distances or products into kernel values."""
+    if form.by_distance:
+        _decay(raw, form.gamma, out)
+        return
+    for j in range(len(out)):
+        out[j] = raw[j] = form.gamma * raw[j] + form.coef0
+    for _ in range(form.degree - 1):
+        for j in range(len(out)):
+            out[j] *= raw[j]
 
 
 @compiled
-def _sweep_sparse(a: SparseRows, top: int, index: SparseIndex, squared: bool, out: Array) -> None:
-    for i in range(len(out)):
-        norm = sparse_products(a, top + i, index.transposed, out[i])
-        if squared:
-            for j in range(out.shape[1]):
+def _fill_dense(a: Array, panels: Array, form: _Form, out: Array, slots: Array, start: int) -> None:
+    """Fill the columns of `out` from `start`, in patches that stay in the processor's cache."""
+    height, lanes = 8 * TILE_ROWS, panels.shape[2]
+    group = min(len(panels), 63)
+    raw = np.empty((min(height, len(a)), group * lanes))
+    for top in range(0, len(a), height):
+        band = a[top : top + height]
+        for first in range(0, len(panels), group):
+            sweep(band, panels[first : first + group], form.by_distance, raw)
+            left, right = start + first * lanes, start + min(first + group, len(panels)) * lanes
+            for i in range(len(band)):
+                _finish(raw[i], form, out[slots[top + i], left:right])
+
+
+@compiled
+def _fill_sparse(
+    a: SparseRows, top: int, index: SparseIndex, form: _Form, out: Array, slots: Array
+) -> None:
+    raw = np.empty(out.shape[1])
+    for i, slot in enumerate(slots):
+        norm = sparse_products(a, top + i, index.transposed, raw)
+        if form.by_distance:
+            for j in range(len(raw)):
                 size = norm + index.norms[j]
-                distance = size - 2 * out[i, j]
-                if not distance > 1e-3 * size:  # the subtraction lost digits, or overflowed
-                    distance = squared_distance(a, top + i, index.rows, j, 1.0, np.inf)
-                out[i, j] = distance
+                raw[j] = size - 2 * raw[j]
+                if not raw[j] > 1e-3 * size:  # the subtraction lost digits, or overflowed
+                    raw[j] = squared_distance(a, top + i, index.rows, j, 1.0, np.inf)
+        _finish(raw, form, out[slot])
 
 
 class Basis:
@@ -143,64 +175,47 @@ class Basis:
     def __init__(
         self, kernel: Kernel, x: Matrix, rows: Array | None = None, kept_bytes: float = _KEPT_BYTES
     ) -> None:
-        self._kernel = kernel
+        self._form = _Form(kernel.name == "rbf", *kernel[1:])
         self._rows = np.arange(x.shape[0]) if rows is None else np.array(rows, np.int64)
         if not isinstance(x, np.ndarray):
             self._index: SparseIndex | None = SparseIndex.of(x if rows is None else x[rows])
             return
         self._index, self._x = None, read_only(x)
         count, features = len(self._rows), x.shape[1]
-        self._chunks = blocks(count, 8 * max(1, _CHUNK_CELLS // (8 * max(16, features))))
+        self._chunks = blocks(count, 8 * max(1, _CHUNK_CELLS // (8 * (features + 32))))
         fits = 8 * count * features <= kept_bytes
         self._kept = [self._packed(chunk) if fits else None for chunk in self._chunks]
 
     def values(self, a: Matrix) -> Array:
         """(rows of a, rows of the basis). No entry depends on the other rows of `a`."""
-        return self.padded_values(a)[:, : len(self._rows)]
+        out = np.empty((a.shape[0], len(self._rows)))
+        self.fill(a, out, np.arange(len(out)))
+        return out
 
-    def padded_values(self, a: Matrix) -> Array:
-        """The same, but contiguous for compiled loops, with spare columns at the end."""
+    def fill(self, a: Matrix, out: Array, slots: Array) -> None:
+        """out[slots] = values(a), with no array in between."""
         if self._index is None:
-            return self._dense_values(dense_rows(a))
-        return self._sparse_values(sparse_rows(a), self._index)
+            self._fill_dense(dense_rows(a), out, slots)
+            return
+        rows, index, form = sparse_rows(a), self._index, self._form
+        parts = blocks(len(slots), _THREAD_WORK // (32 * len(self._rows) + 1))
+        in_threads(
+            lambda part: _fill_sparse(rows, part.start, index, form, out, slots[part]), parts
+        )
 
     def _packed(self, chunk: slice) -> Array:
         panels = empty_panels(chunk.stop - chunk.start, self._x.shape[1], np.float64)
         pack(self._x, self._rows[chunk], panels)
         return panels
 
-    def _dense_values(self, a: Array) -> Array:
-        count = len(self._rows)
-        out = np.empty((len(a), count + -count % 8))
-
-        def fill(number: int) -> None:
+    def _fill_dense(self, a: Array, out: Array, slots: Array) -> None:
+        def fill_chunk(number: int) -> None:
             chunk, kept = self._chunks[number], self._kept[number]
             panels = self._packed(chunk) if kept is None else kept
-            sweep(a, panels, self._kernel.name == "rbf", out, chunk.start)
-            self._finish(out, chunk.start, chunk.stop)
+            _fill_dense(a, panels, self._form, out, slots, chunk.start)
 
-        if out.size * (a.shape[1] + 16) > _THREAD_WORK and len(a) > 1:
-            in_threads(fill, range(len(self._chunks)))
+        if len(a) > 1 and len(a) * len(self._rows) * (a.shape[1] + 32) > _THREAD_WORK:
+            in_threads(fill_chunk, range(len(self._chunks)))
         else:
             for number in range(len(self._chunks)):
-                fill(number)
-        return out
-
-    def _sparse_values(self, a: SparseRows, index: SparseIndex) -> Array:
-        count = len(self._rows)
-        out = np.empty((len(a.starts) - 1, count))
-
-        def fill(part: slice) -> None:
-            _sweep_sparse(a, part.start, index, self._kernel.name == "rbf", out[part])
-            self._finish(out[part], 0, count)
-
-        in_threads(fill, blocks(len(out), _THREAD_WORK // (32 * count + 1)))
-        return out
-
-    def _finish(self, out: Array, start: int, stop: int) -> None:
-        """Turn squared distances or products into kernel values."""
-        name, gamma, degree, coef0 = self._kernel
-        if name == "rbf":
-            _decay(out, start, stop, gamma)
-        elif name == "polynomial":
-            _raise(out, start, stop, gamma, degree, coef0)
+                fill_chunk(number)

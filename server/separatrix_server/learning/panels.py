@@ -47,8 +47,10 @@ def pack(x: Array, rows: Array, panels: Array) -> None:
 
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
-def _tile(_: Any, a: Any, panels: Any, out: Any, place: Any, height: Any, squared: Any) -> Any:
-    """Take `height` rows of `a` against one panel. `place` is (first row, panel, column of `out`).
+def _tile(_: Any, a: Any, panels: Any, out: Any, place: Any, squared: Any) -> Any:
+    """Take TILE_ROWS rows of `a`, the last repeated if need be, against one panel.
+
+    `place` is (first row, last row of `a`, panel, column of `out`).
 
     numba vectorises only innermost loops and would keep these sums in memory, at half the speed.
     So the loop is spelled in LLVM's portable vectors.
@@ -75,8 +77,9 @@ def _tile(_: Any, a: Any, panels: Any, out: Any, place: Any, height: Any, square
             one = builder.insert_element(vector(None), value, first)
             return builder.shuffle_vector(one, one, ir.VectorType(first.type, lanes)(None))
 
-        top, panel, column = cgutils.unpack_tuple(builder, arguments[3])
-        rows = [builder.add(top, top.type(row)) for row in range(height.literal_value)]
+        top, last, panel, column = cgutils.unpack_tuple(builder, arguments[3])
+        rows = [builder.add(top, top.type(row)) for row in range(TILE_ROWS)]
+        rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in rows]
         with cgutils.for_range(builder, builder.extract_value(arrays[1].shape, 1)) as feature:
             line = builder.bitcast(
@@ -91,29 +94,22 @@ def _tile(_: Any, a: Any, panels: Any, out: Any, place: Any, height: Any, square
             line = builder.bitcast(address(2, row, column), vector.as_pointer())
             builder.store(builder.load(total), line, align=4)
 
-    return types.void(a, panels, out, place, height, squared), generate
+    return types.void(a, panels, out, place, squared), generate
 
 
 @kernel
-def sweep(a: Array, panels: Array, squared: bool, out: Array, column: int) -> None:
-    """out[i, column + j] = a[i] · b[j], or |a[i] - b[j]|² if `squared`, for each packed b[j].
+def sweep(a: Array, panels: Array, squared: bool, out: Array) -> None:
+    """out[i, j] = a[i] · b[j], or |a[i] - b[j]|² if `squared`, for each packed row b[j].
 
     All three arrays are C-contiguous and of one float type, and `out` has room for spare lanes.
     """
     count, features, lanes = panels.shape
-    band = TILE_ROWS * max(1, min(8, _BAND_BYTES // (TILE_ROWS * features * a.itemsize + 1)))
+    band = TILE_ROWS * max(1, min(8, _BAND_BYTES // (TILE_ROWS * features * a.itemsize)))
     for top in range(0, len(a), band):
-        bottom = min(top + band, len(a))
-        tiled = bottom - (bottom - top) % TILE_ROWS
         for panel in range(count):
-            at = column + panel * lanes
-            for row in range(top, tiled, TILE_ROWS):
+            for row in range(top, min(top + band, len(a)), TILE_ROWS):
+                place = row, len(a) - 1, panel, panel * lanes
                 if squared:
-                    _tile(a, panels, out, (row, panel, at), TILE_ROWS, True)
+                    _tile(a, panels, out, place, True)
                 else:
-                    _tile(a, panels, out, (row, panel, at), TILE_ROWS, False)
-            for row in range(tiled, bottom):
-                if squared:
-                    _tile(a, panels, out, (row, panel, at), 1, True)
-                else:
-                    _tile(a, panels, out, (row, panel, at), 1, False)
+                    _tile(a, panels, out, place, False)

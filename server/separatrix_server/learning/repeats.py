@@ -39,7 +39,7 @@ def _match(x: Rows, y: Array, hashes: Array, table: Array, first: Array) -> None
     for row in range(len(y)):
         slot = np.int64(hashes[row] >> np.uint64(32)) & mask
         while table[slot] >= 0:
-            other = np.int64(table[slot])
+            other = table[slot]
             alike = hashes[other] == hashes[row] and y[other] == y[row]
             if alike and squared_distance(x, row, x, other, 1.0, np.inf) == 0:
                 break
@@ -63,5 +63,5 @@ def first_copies(x: Matrix, y: Array) -> Array:
         rows = sparse_rows(x)
         _hash_sparse(rows, factors, hashes)
     first = np.empty(count, np.int64)
-    _match(rows, y, hashes, np.full(2 << count.bit_length(), -1, np.int32), first)
+    _match(rows, y, hashes, np.full(2 << count.bit_length(), -1), first)
     return first

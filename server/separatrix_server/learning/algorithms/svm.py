@@ -1,23 +1,24 @@
 """A kernel support vector machine (C-SVC)."""
 
+import math
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from separatrix_server.learning.decisions import plane_count
 from separatrix_server.learning.fitting import Algorithm, Fit, Outcome, Problem, Shape, Step
 from separatrix_server.learning.kernels import choose_kernel
-from separatrix_server.learning.model import Array, Matrix, Model, as_matrix, read_only
+from separatrix_server.learning.model import Array, Model, as_matrix, read_only
 from separatrix_server.learning.models.calibrated import CalibratedModel, fit_slope
 from separatrix_server.learning.models.kernel import KernelModel
 from separatrix_server.learning.models.linear import LinearModel
 from separatrix_server.learning.multiclass import overall_reason, planes_of, train_parts
 from separatrix_server.learning.repeats import first_copies
 from separatrix_server.learning.sampling import folds
+from separatrix_server.learning.solvers.linear_frame import Frame
 from separatrix_server.learning.solvers.smo import Dual, Smo
 
 _TINY_CELLS = 1 << 18
@@ -45,24 +46,6 @@ class Params:
     probability: bool
 
 
-def _far_origin(x: Matrix) -> Array:
-    """The least value of each column that lies far from zero for its width; 0 for the others."""
-    low, high = (
-        np.asarray(end if isinstance(end, np.ndarray) else end.toarray(), np.float64)
-        for end in (x.min(axis=0), x.max(axis=0))
-    )
-    return np.where(abs(low) > 100 * (high - low), low, 0)
-
-
-def _moved(x: Matrix, origin: Array) -> Matrix:
-    """x - origin. A column with an origin has no zeros, so sparse rows stay as sparse."""
-    if not origin.any():
-        return x
-    if isinstance(x, np.ndarray):
-        return as_matrix(x - origin.astype(x.dtype))
-    return as_matrix(csr_array((x.data - origin[x.indices], x.indices, x.indptr), x.shape))
-
-
 class _Machine:
     """A problem made ready for the solver, which can be trained on any share of its weight."""
 
@@ -74,23 +57,30 @@ class _Machine:
         self._x = x
         # Copies become one heavier row, so both spellings take the same steps to the same model.
         self.weight = np.bincount(first_copies(x, problem.y), problem.weight, x.shape[0])
-        # A free bias makes the linear problem the same from any origin, but not its rounding.
-        self._origin = _far_origin(x) if params.kernel == "linear" else np.zeros(0)
+        self._frame = Frame.near(x) if params.kernel == "linear" else None
         self._planes = planes_of(problem, params.multiclass)
-        # Planes share the cache. As many are open as it can hold whole, and one for each worker.
-        cache, largest = params.cache_mb << 20, max(p.row_count(problem.y) for p in self._planes)
-        self._open = min(len(self._planes), max(problem.crew.width, cache // (8 * largest**2)))
-        self._dual = Dual(
+        dual = Dual(
             kernel=choose_kernel(params, x, problem.weight),
-            x=_moved(x, self._origin),
+            x=self._frame.apply(x) if self._frame else x,
             y=problem.y,
             cost=self.weight,
             tolerance=params.tolerance,
             max_steps=params.max_iterations,
             shrinking=params.shrinking,
-            cache_bytes=cache // self._open,
             planes=len(self._planes),
+            cache_bytes=params.cache_mb << 20,
+            safe_alpha=self._frame.safe_alpha if self._frame else math.inf,
         )
+        largest = max(plane.row_count(problem.y) for plane in self._planes)
+        self._dual = replace(dual, open_planes=dual.room_for_planes(largest, problem.crew.width))
+
+    def narrow_columns(self) -> bool:
+        """Shrink the columns that are too wide for the linear kernel. False if there are none."""
+        if self._frame is None:
+            return False
+        self._frame = self._frame.narrowed(self._params.c * self.weight.max())
+        self._dual = replace(self._dual, x=self._frame.apply(self._x), safe_alpha=math.inf)
+        return bool((self._frame.unit > 1).any())
 
     def train(
         self, weight: Array, snapshot: Callable[[list[Smo]], Model]
@@ -98,16 +88,18 @@ class _Machine:
         dual = replace(self._dual, cost=read_only(self._params.c * weight))
         parts = [Smo(plane) for plane in self._planes]
         advance = partial(Smo.advance, dual=dual)
-        yield from train_parts(self._problem.crew, advance, parts, snapshot, self._open)
+        yield from train_parts(self._problem.crew, advance, parts, snapshot, dual.open_planes)
         return parts
 
     def model(self, parts: list[Smo]) -> KernelModel | LinearModel:
         dual, rule, classes = self._dual, self._params.multiclass, self._problem.classes
         expansions = [part.expansion for part in parts]
-        if dual.kernel.name != "linear":
-            return KernelModel.from_expansions(dual.kernel, dual.x, dual.y, expansions, rule, classes)
-        weights = np.array([e.coefficients @ dual.x[e.rows] for e in expansions])
-        bias = np.array([e.bias for e in expansions]) - weights @ self._origin
+        if self._frame is None:
+            return KernelModel.from_expansions(
+                dual.kernel, dual.x, dual.y, expansions, rule, classes
+            )
+        weights = np.array([e.coefficients @ dual.x[e.rows] for e in expansions]) / self._frame.unit
+        bias = np.array([e.bias for e in expansions]) - weights @ self._frame.origin
         return LinearModel({"weights": weights, "bias": bias}, {"rule": rule, "classes": classes})
 
     def calibrate(
@@ -136,7 +128,7 @@ class _Machine:
 def _unreported(
     training: Generator[Step, None, list[Smo]], so_far: Model
 ) -> Generator[Step, None, list[Smo]]:
-    """A refit can be interrupted, but its events and planes are not those of the model."""
+    """A refit can be interrupted, but it has no events, and no model until it ends."""
     with closing(training):
         while True:
             try:
@@ -149,16 +141,20 @@ def _unreported(
 def fit(problem: Problem, params: Params) -> Fit:
     machine = _Machine(problem, params)
 
-    def uncalibrated(parts: list[Smo]) -> Model:
+    def unfinished(parts: list[Smo]) -> Model:
         """A fit that is stopped early keeps its promise of probabilities, at a plain slope."""
         planes = machine.model(parts)
         return CalibratedModel.of(planes, 1.0) if params.probability else planes
 
-    parts = yield from machine.train(machine.weight, uncalibrated)
+    parts = yield from machine.train(machine.weight, unfinished)
+    if any(part.stop_reason == "no_progress" for part in parts):
+        so_far = unfinished(parts)
+        if machine.narrow_columns():
+            parts = yield from _unreported(machine.train(machine.weight, machine.model), so_far)
     planes = machine.model(parts)
     model: Model = planes
     if params.probability:
-        slope = yield from machine.calibrate(planes, uncalibrated(parts))
+        slope = yield from machine.calibrate(planes, unfinished(parts))
         model = CalibratedModel.of(planes, slope)
     support = np.bincount(np.concatenate([part.expansion.rows for part in parts]))
     metrics = {

@@ -137,7 +137,7 @@ class KernelModel(Model):
 
     def _block_margins(self, x: Matrix) -> Array:
         out = np.zeros((x.shape[0], len(self.arrays["bias"])))
-        _add_terms(self._basis.padded_values(x), *self._layout, out)
+        _add_terms(self._basis.values(x), *self._layout, out)
         out += self.arrays["bias"]
         return out
 

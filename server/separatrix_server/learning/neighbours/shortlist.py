@@ -30,7 +30,7 @@ from separatrix_server.learning.rows import (
 )
 from separatrix_server.learning.threads import blocks, in_threads
 
-_RUN = 64  # rows that are passed over together when their least bound is too high
+_RUN = 128  # rows that are passed over together when their least bound is too high
 _NEVER = np.iinfo(np.int32).max
 _BOUNDS_BYTES = 8 << 20
 _CACHED_BYTES = 4 << 20
@@ -49,10 +49,11 @@ def _as_bound(limit: float) -> int:
 
 @kernel
 def _find_minima(bounds: Array, minima: Array) -> None:
+    length = len(bounds) // len(minima)  # a constant would be unrolled, and then not vectorised
     for run in range(len(minima)):
         least = np.int32(_NEVER)
-        for row in range(_RUN):
-            least = min(least, bounds[np.uint64(run * _RUN + row)])
+        for row in range(length):
+            least = min(least, bounds[np.uint64(run * length + row)])
         minima[run] = least
 
 
@@ -102,7 +103,7 @@ def _search_dense(
     bits = bounds.view(np.int32)
     for top in range(0, len(queries), len(bounds)):
         band = sketches[top : top + len(bounds)]
-        sweep(band, panels, False, bounds, np.int64(0))
+        sweep(band, panels, False, bounds)
         for i in range(len(band)):
             _settle(bits[i], queries, top + i, rows, voters, ballots, out)
 
@@ -134,13 +135,17 @@ class DenseShortlist:
         lanes = self._panels.shape[2]
 
         def fill(part: slice) -> None:
-            sketches = self._sketcher.sketch(rows[lanes * part.start : lanes * part.stop], is_query=False)
+            sketches = self._sketcher.sketch(
+                rows[lanes * part.start : lanes * part.stop], is_query=False
+            )
             pack(sketches, np.arange(len(sketches)), self._panels[part])
 
         in_threads(fill, blocks(len(self._panels), _SKETCH_CELLS // (lanes * rows.shape[1])))
         # Sketches too large for the cache are read for many queries at once.
         tiles = min(8, _BOUNDS_BYTES // (4 * TILE_ROWS * len(rows)))
-        self._band = TILE_ROWS * (max(1, tiles) if self._panels.nbytes > _CACHED_BYTES else 1)
+        self._band = TILE_ROWS * max(
+            1, tiles if self._panels.nbytes > _CACHED_BYTES else min(2, tiles)
+        )
 
     def answer(self, queries: Matrix, out: Decision) -> None:
         exact = dense_rows(queries)

@@ -20,7 +20,7 @@ _SAMPLE_ROWS = 2048
 _PROBES = 64
 _AXIS_COUNTS = (8, 16, 32, 64, 96, 128)
 # Checking one feature of a shortlisted row costs about this many products of sketches.
-_CHECK_COST = 8
+_CHECK_COST = 32
 
 
 @vector_kernel
@@ -77,7 +77,7 @@ class Sketcher:
         parts, norms = self._centred(x)
         if self._axes is not None:
             centred, parts = parts, np.empty((len(x), self.width - 3))
-            sweep(read_only(centred), self._axes, False, parts, 0)
+            sweep(read_only(centred), self._axes, False, parts)
         out = np.empty((len(x), self.width), np.float32)
         _assemble(parts, norms, is_query, out)
         return read_only(out)

@@ -100,7 +100,10 @@ def _measure(rows: Array, boxes: Array) -> None:
                     low, high = min(low, rows[row, column]), max(high, rows[row, column])
             else:
                 for child in range(2 * node, 2 * node + 2):
-                    low, high = min(low, boxes[child, column, 0]), max(high, boxes[child, column, 1])
+                    low, high = (
+                        min(low, boxes[child, column, 0]),
+                        max(high, boxes[child, column, 1]),
+                    )
             boxes[node, column, 0], boxes[node, column, 1] = low, high
 
 

@@ -1,66 +1,59 @@
 """Rows of a Gram matrix, of which the most recently computed are kept."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from separatrix_server.learning.compiled import kernel as compiled
 from separatrix_server.learning.kernels import Basis, Kernel
 from separatrix_server.learning.model import Array, Matrix
-from separatrix_server.learning.threads import blocks
 
-_BATCH_BYTES = 16 << 20  # of kernel values computed at a time
+
+class Slots(NamedTuple):
+    values: Array  # (slots, rows)
+    of_row: Array  # (rows,) each row's slot, or -1
+    owners: Array  # (slots,) each slot's row, or -1
+    hand: Array  # (1,) the slot to be reused next
+    missing: Array  # the rows that were last given slots
 
 
 @compiled
-def _claim(wanted: Array, slot_of: Array, owners: Array, hand: int, missing: Array) -> tuple[int, int]:
-    """Give each wanted row a slot, and list those that must be computed.
-
-    Slots are reused in turn from `hand`, passing over any that are wanted. Returns the new hand
-    and the length of the list.
-    """
-    needed, count = np.zeros(len(owners), np.bool_), 0
+def claim(slots: Slots, wanted: Array) -> int:
+    """Give each wanted row a slot. Returns how many are new, and so have to be computed."""
+    size = len(slots.owners)
+    needed, count, hand = np.zeros(size, np.bool_), 0, slots.hand[0]
     for row in wanted:
-        if slot_of[row] >= 0:
-            needed[slot_of[row]] = True
+        if slots.of_row[row] >= 0:
+            needed[slots.of_row[row]] = True
     for row in wanted:
-        if slot_of[row] < 0:
+        if slots.of_row[row] < 0:
             while needed[hand]:
-                hand = (hand + 1) % len(owners)
-            if owners[hand] >= 0:
-                slot_of[owners[hand]] = -1
-            slot_of[row], owners[hand], needed[hand] = hand, row, True
-            missing[count], count, hand = row, count + 1, (hand + 1) % len(owners)
-    return hand, count
-
-
-@compiled
-def _add_rows(values: Array, slot_of: Array, wanted: Array, factors: Array, total: Array) -> None:
-    for at, row in enumerate(wanted):
-        slot, factor = slot_of[row], factors[at]
-        for column in range(len(total)):
-            total[column] += factor * values[slot, column]
+                hand = (hand + 1) % size
+            if slots.owners[hand] >= 0:
+                slots.of_row[slots.owners[hand]] = -1
+            slots.of_row[row], slots.owners[hand], needed[hand] = hand, row, True
+            slots.missing[count], count, hand = row, count + 1, (hand + 1) % size
+    slots.hand[0] = hand
+    return count
 
 
 class KernelCache:
-    """The kernel between any of x[rows] and x[rows[columns]]. Its size changes no result."""
+    """The Gram matrix of x[rows] within `size` bytes, with room for `least` of its rows."""
 
-    def __init__(self, kernel: Kernel, x: Matrix, rows: Array, columns: Array, size: int) -> None:
+    def __init__(self, kernel: Kernel, x: Matrix, rows: Array, size: int, least: int) -> None:
         self._x, self._rows = x, rows
-        packed = 8 * len(columns) * x.shape[1]
+        packed = 8 * len(rows) * x.shape[1]
         packed *= packed <= size // 2
-        self._basis = Basis(kernel, x, rows[columns], kept_bytes=packed)
-        slots = max(1, min(len(rows), (size - packed) // (8 * len(columns))))
-        self._values = np.empty((slots, len(columns)))
-        self._slot_of = np.full(len(rows), -1)
-        self._owners, self._hand = np.full(slots, -1), 0
+        self._basis = Basis(kernel, x, rows, kept_bytes=packed)
+        count = min(len(rows), max(least, (size - packed) // (8 * len(rows))))
+        self.slots = Slots(
+            np.empty((count, len(rows))),
+            np.full(len(rows), -1),
+            np.full(count, -1),
+            np.zeros(1, np.int64),
+            np.empty(least, np.int64),
+        )
 
-    def combine(self, wanted: Array, factors: Array) -> Array:
-        """factors · kernel[wanted], summed in that order."""
-        slots, width = self._values.shape
-        total, missing = np.zeros(width), np.empty(len(wanted), np.int64)
-        for part in blocks(len(wanted), min(slots, _BATCH_BYTES // (8 * width))):
-            self._hand, count = _claim(wanted[part], self._slot_of, self._owners, self._hand, missing)
-            if count:
-                new = missing[:count]
-                self._values[self._slot_of[new]] = self._basis.values(self._x[self._rows[new]])
-            _add_rows(self._values, self._slot_of, wanted[part], factors[part], total)
-        return total
+    def compute_missing(self, count: int) -> None:
+        new = self.slots.missing[:count]
+        self._basis.fill(self._x[self._rows[new]], self.slots.values, self.slots.of_row[new])

@@ -5,7 +5,7 @@ each entry lies in its box, between 0 and y × cost. Its gradient is y - K·beta
 row that can rise has a higher gradient than a row that can fall; the excess is the violation.
 
 Steps are taken in rounds, each within a small working set whose Gram matrix fits the processor's
-cache. The other gradients are then brought up to date at once, by a matrix product.
+cache. The kernel rows that a round lacks are computed together, as one matrix product.
 """
 
 import math
@@ -22,14 +22,24 @@ from separatrix_server.learning.model import Array, Matrix, read_only
 from separatrix_server.learning.models.kernel import Expansion
 from separatrix_server.learning.multiclass import Plane
 from separatrix_server.learning.solvers.kernel_cache import KernelCache
-from separatrix_server.learning.solvers.smo_steps import choose_members, extremes, optimise_members
+from separatrix_server.learning.solvers.smo_steps import (
+    BETA,
+    GRADIENT,
+    HIGH,
+    LOW,
+    bias,
+    choose_members,
+    extremes,
+    progress,
+    take_rounds,
+)
 
 _TURN_SECONDS = 0.1
-_ROUND_PRODUCTS = 3_000_000_000
-_ROUND_STEPS = 20_000
+_BATCH_PRODUCTS = 3_000_000_000
+_BATCH_VALUES = 2_000_000
+_WORKING_SET = 128
 _LEAST_TO_SHRINK = 2_000
 _NO_ROWS = np.empty(0, np.int64)
-MEMBERS=[128]
 
 
 @dataclass(frozen=True)
@@ -43,8 +53,24 @@ class Dual:
     tolerance: float
     max_steps: int | None
     shrinking: bool
-    cache_bytes: int  # for each plane
     planes: int
+    cache_bytes: int  # in all
+    open_planes: int = 1  # that share the cache
+    safe_alpha: float = math.inf  # past it, rounding swamps the gradient and a plane gives up
+
+    def batch_rows(self, columns: int) -> int:
+        """How many rows of a Gram matrix can be computed in a fraction of a second."""
+        return _BATCH_PRODUCTS // (columns * (self.x.size // self.x.shape[0] + 32))
+
+    def working_set(self, rows: int) -> int:
+        affordable = min(self.batch_rows(rows), self.cache_bytes // (32 * rows))
+        return max(8, min(_WORKING_SET, affordable))
+
+    def room_for_planes(self, rows: int, workers: int) -> int:
+        """As many as the cache holds whole, or one for each worker if their working sets fit."""
+        whole = self.cache_bytes // (8 * rows * rows)
+        least = self.cache_bytes // (16 * rows * self.working_set(rows))
+        return max(1, min(self.planes, max(whole, min(workers, least))))
 
 
 class _Scratch:
@@ -57,151 +83,136 @@ class _Scratch:
 
 
 class Smo:
-    """The state of one plane: a `multiclass.Part`."""
+    """The state of one plane: a `multiclass.Part`.
+
+    `_state` covers the `_active` rows: all of them, or those left by shrinking. `_entry` is how
+    they stood when they became active, and `_whole` is how all rows stood then.
+    """
 
     def __init__(self, plane: Plane) -> None:
         self.plane = plane
         self.stop_reason: StopReason | None = None
         self.expansion = Expansion(_NO_ROWS, np.empty(0), 0.0)
         self.metrics: dict[str, float] = {}
-        self._steps = self._rounds = 0
+        self._steps = self._rounds = self._reported = 0
 
     def advance(self, dual: Dual) -> list[Report]:
         """Work for a moment. Where it pauses has no effect on the result."""
         if not self.metrics:
             self._begin(dual)
-        deadline, reports = time.monotonic() + _TURN_SECONDS, []
-        while True:
-            self._work(dual)
+        deadline, reports, pausing = time.monotonic() + _TURN_SECONDS, [], False
+        while not pausing:
+            due = next_report(self._reported, dual.planes)
+            if self._unapplied is None:
+                self._optimise(dual, due)
+            else:
+                self._catch_up(dual, self._unapplied)
             pausing = self.stop_reason is not None or time.monotonic() > deadline
-            if pausing or self._rounds >= self._report_due:
-                self._report_due = next_report(self._rounds, dual.planes)
-                reports.append(self._report())
-            if pausing:
-                break
-        support = np.flatnonzero(self._beta)
-        self.expansion = Expansion(self._rows[support], self._beta[support], self._bias())
+            if pausing or self._rounds >= due:
+                reports.append(self._report(publish=pausing))
         if self.stop_reason:
-            del self._scratch, self._rows, self._signs, self._box, self._beta, self._gradient
-            del self._active
+            del self._scratch, self._rows, self._active, self._whole, self._state, self._entry
         return reports
 
     def _begin(self, dual: Dual) -> None:
         rows = self.plane.rows(dual.y)
         self._rows = read_only(rows[dual.cost[rows] > 0])
-        self._signs = read_only(self.plane.signs(dual.y[self._rows]))
-        reach = self._signs * dual.cost[self._rows]
-        self._box = np.array([np.minimum(reach, 0), np.maximum(reach, 0)])
-        self._beta, self._gradient = np.zeros(len(reach)), self._signs.copy()
-        self._members = self._aside = self._unapplied = _NO_ROWS
-        self._report_due = self._shrink_due = 1
-        self._activate(np.arange(len(reach)))
+        self._limit = dual.max_steps or max(10_000_000, 100 * len(self._rows))
+        signs = self.plane.signs(dual.y[self._rows])
+        reach = signs * dual.cost[self._rows]
+        box = np.minimum(reach, 0), np.maximum(reach, 0)
+        self._whole = np.array([np.zeros(len(signs)), signs, *box])
+        self._activate(dual, np.arange(len(signs)), (0.0, 0))
 
-    def _activate(self, active: Array) -> None:
-        self._active, self._members, self._scratch = active, _NO_ROWS, _Scratch()
-        self._measure()
+    def _activate(self, dual: Dual, active: Array, so_far: tuple[float, int]) -> None:
+        self._active, self._state, self._scratch = active, self._whole.take(active, 1), _Scratch()
+        self._entry = read_only(self._state[: GRADIENT + 1].copy())
+        self._entry_objective, self._entry_support = so_far
+        self._members = np.empty(dual.working_set(len(active)), np.int64)
+        self._size = choose_members(self._state, self._members, 0)
+        self._unapplied: Array | None = None
 
-    def _measure(self) -> None:
-        self._highest, self._lowest = extremes(self._beta, self._gradient, self._box, self._active)
-
-    def _work(self, dual: Dual) -> None:
-        """One bounded piece of work, and the choice of the next."""
-        self._rounds += 1
-        limit = dual.max_steps or max(10_000_000, 100 * len(self._rows))
-        stuck = False
-        if len(self._unapplied):
-            self._catch_up(dual)
-        else:
-            stuck = not self._round(dual, limit - self._steps)
-        if len(self._unapplied):
-            return
-        converged = self._highest - self._lowest < dual.tolerance
-        if not (converged or stuck or self._steps >= limit):
-            if dual.shrinking and not len(self._aside) and self._steps >= self._shrink_due:
-                self._shrink()
-        elif len(self._aside):
-            self._unapplied = np.flatnonzero(self._beta != self._beta_when_shrunk)
-            self._scratch = _Scratch()
-            if not len(self._unapplied):
-                self._take_back()
-        elif converged:
-            self.stop_reason = "converged"
-        else:
-            self.stop_reason = "no_progress" if stuck else "iteration_limit"
-
-    def _batch_rows(self, dual: Dual, columns: int) -> int:
-        """How many rows of the Gram matrix can be computed in a fraction of a second."""
-        stored = dual.x.size // dual.x.shape[0]
-        return max(8, _ROUND_PRODUCTS // (columns * (stored + 32)))
-
-    def _round(self, dual: Dual, steps_left: int) -> bool:
-        """Optimise one working set. False if rounding lets nothing move."""
-        state = self._beta, self._gradient, self._box
-        members = np.empty(min(MEMBERS[0], self._batch_rows(dual, len(self._active))), np.int64)
-        if len(self._active) <= len(members):
-            members = self._active
-        else:
-            members = members[: choose_members(*state, self._active, self._members, members)]
-        rows = self._rows[members]
-        gram = Basis(dual.kernel, dual.x, rows).padded_values(dual.x[rows])
-        # Solving a set exactly is wasted while the rows outside it are far from settled.
-        tolerance = max(dual.tolerance / 2, (self._highest - self._lowest) / 10)
-        change, most = np.empty(len(members)), min(steps_left, _ROUND_STEPS)
-        self._steps += optimise_members(gram, members, *state, tolerance, most, change)
-        moved = np.flatnonzero(change)
+    def _cache(self, dual: Dual) -> KernelCache:
         if self._scratch.cache is None:
-            self._scratch.cache = KernelCache(
-                dual.kernel, dual.x, self._rows, self._active, dual.cache_bytes
+            rows, size = self._rows[self._active], dual.cache_bytes // dual.open_planes
+            self._scratch.cache = KernelCache(dual.kernel, dual.x, rows, size, len(self._members))
+        return self._scratch.cache
+
+    def _optimise(self, dual: Dual, due: int) -> None:
+        """Take one round or more, up to the round `due` or the next chance to shrink."""
+        cache, period = self._cache(dual), max(1, min(8, 500_000 // len(self._active)))
+        most = min(due - self._rounds, period - self._rounds % period), self._limit - self._steps
+        rounds = 0
+        while not rounds:
+            self._size, missing, rounds, steps, settled = take_rounds(
+                self._state, self._members, self._size, cache.slots, dual.tolerance, most
             )
-        effect = self._scratch.cache.combine(members[moved], change[moved])
-        if not math.isfinite(effect.sum() + gram.trace()):
+            if missing:
+                cache.compute_missing(missing)
+        self._rounds, self._steps = self._rounds + rounds, self._steps + steps
+        shrunk = len(self._active) < len(self._rows)
+        due_check = self._rounds % period == 0
+        if (settled or due_check) and abs(self._state[BETA]).max() > dual.safe_alpha:
+            self.stop_reason = "no_progress"
+        elif settled or self._steps == self._limit:
+            if shrunk:
+                self._unapplied = np.flatnonzero(self._state[BETA] != self._entry[BETA])
+                self._scratch = _Scratch()
+            else:
+                self._stop(dual, "no_progress" if settled else "iteration_limit")
+        elif dual.shrinking and not shrunk and due_check:
+            self._shrink(dual)
+
+    def _stop(self, dual: Dual, otherwise: StopReason | None) -> None:
+        highest, lowest = extremes(self._state)
+        self.stop_reason = "converged" if highest - lowest < dual.tolerance else otherwise
+
+    def _shrink(self, dual: Dual) -> None:
+        """Set aside the rows that are pressed against a bound, if that is most of them."""
+        if len(self._rows) < _LEAST_TO_SHRINK:
+            return
+        state, (highest, lowest) = self._state, extremes(self._state)
+        idle = (state[BETA] == state[LOW]) & (state[GRADIENT] < lowest)
+        idle |= (state[BETA] == state[HIGH]) & (state[GRADIENT] > highest)
+        if idle.mean() > 0.7:
+            self._whole = state
+            self._activate(dual, np.flatnonzero(~idle), self._progress())
+
+    def _catch_up(self, dual: Dual, unapplied: Array) -> None:
+        """Apply some of the changes that the rows set aside have missed, then take them back."""
+        self._rounds += 1
+        count = max(1, min(dual.batch_rows(len(self._rows)), _BATCH_VALUES // len(self._rows)))
+        batch, self._unapplied = unapplied[:count], unapplied[count:]
+        changed = dual.x[self._rows[self._active[batch]]]
+        values = Basis(dual.kernel, dual.x, self._rows, kept_bytes=0).values(changed)
+        self._whole[GRADIENT] -= (self._state[BETA, batch] - self._entry[BETA, batch]) @ values
+        if not len(self._unapplied):
+            self._whole[BETA, self._active] = self._state[BETA]
+            self._activate(dual, np.arange(len(self._rows)), self._progress())
+            self._stop(dual, "iteration_limit" if self._steps == self._limit else None)
+
+    def _progress(self) -> tuple[float, int]:
+        """The dual objective and the number of support vectors."""
+        gain, joined = progress(self._entry, self._state)
+        return self._entry_objective + gain, self._entry_support + joined
+
+    def _report(self, publish: bool) -> Report:
+        (objective, support), (highest, lowest) = self._progress(), extremes(self._state)
+        if not math.isfinite(objective):
             raise InvalidInput(
                 'the kernel overflowed. Use scale="standard", or a smaller gamma or degree',
                 "NOT_FINITE",
             )
-        self._gradient[self._active] -= effect
-        self._members = members
-        self._measure()
-        return len(moved) > 0
-
-    def _shrink(self) -> None:
-        """Set aside the rows that are pressed against a bound, if that is most of them."""
-        self._shrink_due = self._steps + min(1000, len(self._rows))
-        if len(self._rows) < _LEAST_TO_SHRINK or self._highest <= self._lowest:
-            return
-        idle = (self._beta == self._box[0]) & (self._gradient < self._lowest)
-        idle |= (self._beta == self._box[1]) & (self._gradient > self._highest)
-        if idle.mean() > 0.7:
-            self._aside, self._beta_when_shrunk = np.flatnonzero(idle), self._beta.copy()
-            self._activate(np.flatnonzero(~idle))
-
-    def _catch_up(self, dual: Dual) -> None:
-        """Apply some of the changes that the rows set aside have missed."""
-        most = min(self._batch_rows(dual, len(self._aside)), 1 + 2_000_000 // len(self._aside))
-        batch, self._unapplied = self._unapplied[:most], self._unapplied[most:]
-        values = Basis(dual.kernel, dual.x, self._rows[self._aside], 0).values(dual.x[self._rows[batch]])
-        self._gradient[self._aside] -= (self._beta - self._beta_when_shrunk)[batch] @ values
-        if not len(self._unapplied):
-            self._take_back()
-
-    def _take_back(self) -> None:
-        self._aside, self._beta_when_shrunk = _NO_ROWS, np.empty(0)
-        self._shrink_due = self._steps + 1
-        self._activate(np.arange(len(self._rows)))
-
-    def _bias(self) -> float:
-        """The gradient of any free row; with none, the middle of the range that is allowed."""
-        free = (self._box[0] < self._beta) & (self._beta < self._box[1])
-        if free.any():
-            return float(self._gradient[free].mean())
-        return float(np.mean([end for end in (self._highest, self._lowest) if math.isfinite(end)]))
-
-    def _report(self) -> Report:
+        self._reported = self._rounds
         self.metrics = {
-            "dual_objective": float(self._beta @ (self._signs + self._gradient)) / 2,
-            "violation": max(0.0, self._highest - self._lowest),
-            "support_vectors": float(np.count_nonzero(self._beta)),
+            "dual_objective": objective,
+            "violation": max(0.0, highest - lowest),
+            "support_vectors": float(support),
             "steps": float(self._steps),
         }
-        finished = self.stop_reason is not None
-        return Report(self._rounds, self.metrics, self.plane.name, keep=finished)
+        if publish:
+            beta = self._whole[BETA].copy()
+            beta[self._active] = self._state[BETA]
+            used = np.flatnonzero(beta)
+            self.expansion = Expansion(self._rows[used], beta[used], bias(self._state))
+        return Report(self._rounds, self.metrics, self.plane.name, keep=bool(self.stop_reason))
