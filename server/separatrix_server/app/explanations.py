@@ -1,0 +1,80 @@
+"""What a fitted model shows of itself: its planes, its heaviest features, its categories."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from separatrix_server.features.encoder import Encoder
+from separatrix_server.learning.fitting import Problem
+from separatrix_server.learning.model import Array, Model
+from separatrix_server.learning.models.linear import LinearModel
+from separatrix_server.learning.multiclass import planes_of
+from separatrix_server.registry.pipeline import Pipeline
+from separatrix_server.workers.fit.sample import Sample
+
+_MOST_PLANES = 45
+_HEAVIEST = 12
+_MOST_CHOICES = 200
+
+
+def _plane_names(rule: object, classes: Sequence[str]) -> list[str]:
+    """Of the first few planes, as events name them. A softmax has a row for each class instead."""
+    if not classes:
+        return [""]
+    if rule not in ("ovr", "ovo") and len(classes) > 2:
+        return list(classes[:_MOST_PLANES])
+    nothing, some = np.empty(0, np.int32), tuple(classes[: _MOST_PLANES + 1])
+    planes = planes_of(Problem(nothing, nothing, nothing, some), str(rule))
+    return [plane.name for plane in planes[:_MOST_PLANES]]
+
+
+def boundaries(model: Model, sample: Sample) -> list[dict[str, Any]]:
+    """The planes at which a linear classifier changes its mind, if they are few."""
+    if not (isinstance(model, LinearModel) and 0 < len(sample.classes) <= 10):
+        return []
+    planes = np.column_stack([model.arrays["weights"], model.arrays["bias"]])
+    rule = model.settings["rule"]
+    if rule not in ("ovr", "ovo") and len(planes) > 1:
+        if len(sample.axes) < 3:
+            return []  # the regions show just the stretches of each pair's tie that matter
+        low, high = np.triu_indices(len(planes), 1)
+        planes, rule = np.nan_to_num(planes[high] - planes[low]), "ovo"
+    return [
+        {"part": name, "weights": plane[:-1], "bias": plane[-1]}
+        for name, plane in zip(_plane_names(rule, sample.classes), planes.tolist(), strict=True)
+    ]
+
+
+def _ranked(values: Array, names: Sequence[str]) -> list[tuple[str, float]]:
+    size = np.abs(values)
+    top = np.argpartition(-size, min(_HEAVIEST, len(size) - 1))[:_HEAVIEST]
+    order = [index for index in top[np.argsort(-size[top])].tolist() if size[index]]
+    return [(names[index] if names else f"column {index}", float(values[index])) for index in order]
+
+
+def heaviest_features(pipeline: Pipeline) -> list[dict[str, Any]]:
+    """A ranking for each plane, or one of importances, or none if the model has neither."""
+    model, names = pipeline.model, pipeline.encoder.feature_names()
+    if "feature_importances" in model.arrays:
+        ranked = _ranked(model.arrays["feature_importances"], names)
+        return [{"part": "", "measure": "importance", "features": ranked}]
+    if not isinstance(model, LinearModel):
+        return []
+    classes = [str(label) for label in pipeline.classes[pipeline.learned].tolist()]
+    parts = _plane_names(model.settings["rule"], classes)
+    return [
+        {"part": part, "measure": "weight", "features": _ranked(weights, names)}
+        for part, weights in zip(parts, model.arrays["weights"], strict=False)
+    ]
+
+
+def category_choices(encoder: Encoder) -> list[list[str]]:
+    """For each column, some of the values that training saw, if it is a category."""
+    names, start, choices = encoder.feature_names(), 0, []
+    for column in encoder.columns:
+        count = min(column.features, _MOST_CHOICES) if column.type == "category" else 0
+        own, prefix = names[start : start + count], f"{column.name}="
+        choices.append([name.removeprefix(prefix) for name in own if name.startswith(prefix)])
+        start += column.features
+    return choices

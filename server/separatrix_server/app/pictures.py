@@ -1,0 +1,118 @@
+"""What the dashboard draws for a job: its sample, and the model's planes and regions over it.
+
+Coordinates are in the user's own units. Planes, like those of events, are in the model's: each
+axis says how to get from one to the other.
+"""
+
+import json
+import math
+import time
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from separatrix_server.app.explanations import boundaries
+from separatrix_server.app.projection import project
+from separatrix_server.app.service import Service
+from separatrix_server.errors import Damaged, NotFound
+from separatrix_server.learning.model import Array, Model, as_matrix
+from separatrix_server.registry import jobs
+from separatrix_server.workers.fit.sample import Axis, Sample, read_sample
+
+_MARGIN = 0.18  # around the points, as a share of their extent
+_COARSEST_GRID, _FINEST_GRID = 24, 480  # cells along an axis
+_FINEST_VALUE_GRID = 96  # a regression's values do not come in runs, so each costs bytes
+_GRID_SECONDS = 0.25
+_AMBIGUOUS = -1
+
+
+def _numbers(values: Array) -> list[Any]:
+    return np.nan_to_num(values).tolist()
+
+
+def _in_own_units(x: Array, axes: list[Axis]) -> Array:
+    """A constant column has the factor 0, and its value is its shift."""
+    return x / [axis.factor or 1 for axis in axes] + [axis.shift for axis in axes]
+
+
+def _ranges(points: Array) -> Array:
+    """(axes, 2) the least and greatest value to show."""
+    low, high = points.min(axis=0), points.max(axis=0)
+    margin = np.where(high > low, _MARGIN * high - _MARGIN * low, np.maximum(1, abs(low) * 1e-6))
+    return np.nan_to_num(np.column_stack([low - margin, high + margin]))
+
+
+def _grid(axes: list[Axis], ranges: Array, side: int) -> Array:
+    """The features at the centre of each cell, the first axis changing fastest."""
+    share = (np.arange(side) + 0.5) / side
+    lines = [
+        (low * (1 - share) + high * share - axis.shift) * axis.factor
+        for axis, (low, high) in zip(axes, ranges, strict=True)
+    ]
+    return as_matrix(np.nan_to_num(np.column_stack([c.ravel() for c in np.meshgrid(*lines)])))
+
+
+def _affordable_side(model: Model, axes: list[Axis], ranges: Array, finest: int) -> int:
+    """Models differ a millionfold in what a row costs, and this process also answers Predict."""
+    trial = _grid(axes, ranges, _COARSEST_GRID)
+    model.decide(trial[:1])  # the first call loads its compiled code
+    started = time.perf_counter()
+    model.decide(trial)
+    growth = (_GRID_SECONDS / (time.perf_counter() - started)) ** (1 / len(axes))
+    return int(np.clip(_COARSEST_GRID * growth, _COARSEST_GRID, finest))
+
+
+def _regions(model: Model, sample: Sample, ranges: Array) -> dict[str, Any]:
+    """The model's answer in each cell, as runs of equal cells."""
+    finest = _FINEST_GRID if sample.classes else _FINEST_VALUE_GRID
+    side = _affordable_side(model, sample.axes, ranges, finest)
+    grid = _grid(sample.axes, ranges, side)
+    pieces = np.array_split(grid, math.ceil(len(grid) * (len(sample.classes) + 1) / 2**20))
+    cells = np.concatenate(
+        [np.where(d.ambiguous, _AMBIGUOUS, d.labels) for d in map(model.decide, pieces)]
+    )
+    starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
+    lengths = np.diff(starts, append=len(cells))
+    return {"side": side, "values": _numbers(cells[starts]), "lengths": lengths.tolist()}
+
+
+def _picture(sample: Sample, model: Model | None) -> dict[str, Any]:
+    if sample.axes:
+        axes, points = sample.axes, _in_own_units(sample.x, sample.axes)
+    else:
+        points, names = project(sample.x, sample.y)
+        axes = [Axis(name, "number", 0.0, 1.0) for name in names]
+    ranges = _ranges(points)
+    return {
+        "training_rows": sample.shape[0],
+        "features": sample.shape[1],
+        "projected_from": 0 if sample.axes else sample.x.shape[1],
+        "classes": sample.classes,
+        "axes": [a._asdict() | {"range": r} for a, r in zip(axes, ranges.tolist(), strict=True)],
+        "rows": sample.rows.tolist(),
+        "points": _numbers(points),
+        "labels": sample.y.tolist(),
+        "planes": boundaries(model, sample) if model and sample.axes else [],
+        "regions": _regions(model, sample, ranges) if model and 0 < len(sample.axes) < 3 else None,
+    }
+
+
+@lru_cache(maxsize=16)
+def _drawn(service: Service, stored: bytes, version: str) -> str:
+    sample, model = read_sample(stored), None
+    if version and sample.axes:
+        with suppress(NotFound, Damaged):  # the points are still worth seeing
+            model = service.cache.get(version).pipeline.model
+    with np.errstate(all="ignore"):
+        return json.dumps(_picture(sample, model), separators=(",", ":"))
+
+
+def picture_json(service: Service, job_id: str) -> str:
+    """`null` until the job has encoded its rows."""
+    with service.store.database.read() as sql:
+        model, stored = jobs.get(sql, job_id).model, jobs.sample_of(sql, job_id)
+    if not stored:
+        return "null"
+    return _drawn(service, stored, f"{model.name}:{model.version}" if model.version else "")

@@ -1,0 +1,1 @@
+"""The HTTP adapter: the dashboard, the event stream and the metrics."""

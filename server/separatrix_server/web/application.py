@@ -1,0 +1,59 @@
+"""Wraps each route once, with its token check, admission, body limit and errors."""
+
+import asyncio
+from functools import partial
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from separatrix_server.app.gauges import Gauges
+from separatrix_server.app.service import Service
+from separatrix_server.errors import InvalidInput, OverLimit, byte_count
+from separatrix_server.logs import as_refusal
+from separatrix_server.web.calls import Call, Site, refusal_response
+from separatrix_server.web.guard import Guard
+from separatrix_server.web.routes import ROUTES, Endpoint
+
+_BODY_BYTES = 2**20
+_BODY_SECONDS = 10
+
+
+async def _body(request: Request) -> bytes:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > _BODY_BYTES:
+                    message = f"a request's body may hold {byte_count(_BODY_BYTES)}"
+                    raise OverLimit(message, "BODY_TOO_LARGE")
+    except (TimeoutError, ClientDisconnect):
+        raise InvalidInput("the request's body did not arrive") from None
+    return bytes(body)
+
+
+async def _answer(site: Site, endpoint: Endpoint, request: Request) -> Response:
+    try:
+        site.service.access.check(request.headers.get("authorization"), endpoint.scope)
+        call = Call(site, request, await _body(request) if request.method == "POST" else b"")
+        if endpoint.lane is None:
+            return endpoint.handler(call)
+        with site.service.lanes[endpoint.lane]:
+            return await run_in_threadpool(endpoint.handler, call)
+    except Exception as error:
+        return refusal_response(as_refusal(error))
+
+
+def make_application(service: Service, grpc_port: int) -> Starlette:
+    site = Site(service, grpc_port, Gauges(service))
+    return Starlette(
+        routes=[
+            Route(path, partial(_answer, site, endpoint), methods=[method])
+            for (method, path), endpoint in ROUTES.items()
+        ],
+        middleware=[Middleware(Guard, service.settings)],
+    )

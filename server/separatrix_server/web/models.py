@@ -1,0 +1,94 @@
+"""The routes behind the pages of models."""
+
+from starlette.responses import JSONResponse, Response
+
+from separatrix.v1.data_pb2 import Features
+from separatrix.v1.registry_pb2 import PromoteRequest, RollbackRequest
+from separatrix_server.app import serving
+from separatrix_server.app.explanations import category_choices, heaviest_features
+from separatrix_server.app.overview import newest_versions, store_stamp
+from separatrix_server.errors import InvalidInput
+from separatrix_server.registry.examples import decode_rows
+from separatrix_server.registry.pages import PageRequest
+from separatrix_server.web.calls import Call, whole_number
+from separatrix_server.web.documents import abridge, document, number
+
+_MODELS_ON_A_PAGE = 50
+_VERSIONS_ON_A_PAGE = 10
+
+
+def list_models(call: Call) -> Response:
+    def build() -> object:
+        page = PageRequest(_MODELS_ON_A_PAGE, call.query("page"))
+        models, token = call.service.models.list_models(page)
+        for model in models:
+            abridge(model.current)
+        return {"models": [document(model) for model in models], "next_page": token}
+
+    return call.unless_unchanged(store_stamp(call.service), build)
+
+
+def get_history(call: Call) -> Response:
+    """A name's versions and the moves of its aliases, the newest first."""
+
+    def build() -> object:
+        name, before = call.path("name"), whole_number(call.query("page"), "page")
+        moves, _ = call.service.models.list_moves(name, PageRequest())
+        aliases, (versions, token) = newest_versions(
+            call.service, name, before, _VERSIONS_ON_A_PAGE
+        )
+        for version in versions:
+            abridge(version)
+        return {
+            "aliases": aliases,
+            "versions": [document(version) for version in versions],
+            "next_page": token,
+            "moves": [document(move) for move in moves],
+        }
+
+    return call.unless_unchanged(store_stamp(call.service), build)
+
+
+def get_version(call: Call) -> Response:
+    return JSONResponse(document(call.service.models.get(call.path("model"))))
+
+
+def get_features(call: Call) -> Response:
+    pipeline = call.service.models.load(call.path("model")).pipeline
+    return JSONResponse(
+        {"heaviest": heaviest_features(pipeline), "choices": category_choices(pipeline.encoder)}
+    )
+
+
+def predict(call: Call) -> Response:
+    """Answer one record."""
+    service, rows = call.service, decode_rows(call.parse(Features()))
+    if rows.shape[0] != 1:
+        raise InvalidInput(f"this takes one record, not {rows.shape[0]}; send more through gRPC")
+    model = service.cache.get(call.path("model"))
+    pipeline = model.pipeline
+    question = serving.Question(rows, len(pipeline.classes) > 0, pipeline.model.has_probabilities)
+    answer, filled, unseen = serving.predict(model, question, service.settings.max_message_bytes)
+    columns = {"scores": answer.scores, "probabilities": answer.probabilities}
+    return JSONResponse(
+        {
+            "label": str(pipeline.labels_of(answer.labels).tolist()[0]),
+            "ambiguous": bool(answer.ambiguous[0]),
+            "filled": filled,
+            "unseen": unseen,
+        }
+        | {k: v if v is None else [*map(number, v[0].tolist())] for k, v in columns.items()}
+    )
+
+
+def promote(call: Call) -> Response:
+    """The body says which version the person saw live, so that a later move is not undone."""
+    expected = call.parse(PromoteRequest()).expected_version
+    _, move = call.service.models.set_alias(call.path("model"), expected=expected)
+    return JSONResponse(document(move))
+
+
+def rollback(call: Call) -> Response:
+    expected = call.parse(RollbackRequest()).expected_version
+    _, move = call.service.models.rollback(call.path("name"), expected)
+    return JSONResponse(document(move))

@@ -1,0 +1,51 @@
+"""The routes that are about the server itself."""
+
+from contextlib import suppress
+
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.responses import FileResponse, JSONResponse, Response
+
+from separatrix_server.app.access import Scope
+from separatrix_server.errors import Forbidden, NotFound
+from separatrix_server.web.assets import PLOTLY, STATIC
+from separatrix_server.web.calls import Call
+
+# A request only picks from this list, and so can name no other file.
+_FILES = {p.relative_to(STATIC).as_posix(): p for p in STATIC.rglob("*") if p.is_file()}
+_FILES[PLOTLY.name] = PLOTLY
+
+
+def health(_: Call) -> Response:
+    return JSONResponse({"status": "serving"})
+
+
+def static_file(call: Call) -> Response:
+    path = _FILES.get(call.request.path_params.get("file", "index.html"))
+    if path is None:
+        raise NotFound("there is no such file")
+    response = FileResponse(path, headers={"Cache-Control": "no-cache"}, stat_result=path.stat())
+    response.chunk_size = 2**20
+    if call.request.headers.get("if-none-match") == response.headers["etag"]:
+        return Response(status_code=304, headers={"Cache-Control": "no-cache"})
+    return response
+
+
+def metrics(call: Call) -> Response:
+    return Response(call.site.gauges.exposition(), media_type=CONTENT_TYPE_LATEST)
+
+
+def session(call: Call) -> Response:
+    """What this caller may do, and how to reach gRPC."""
+    access, scopes = call.service.access, []
+    with suppress(Forbidden):
+        for scope in Scope:
+            access.check(call.request.headers.get("authorization"), scope)
+            scopes.append(scope.name.lower())
+    return JSONResponse(
+        {
+            "scopes": scopes,
+            "open": access.open,
+            "grpc_port": call.site.grpc_port,
+            "tls": call.service.settings.tls_cert is not None,
+        }
+    )
