@@ -60,7 +60,9 @@ def planes_of(problem: Problem, multiclass: str) -> list[Plane]:
     return [
         Plane(f"{names[high]} vs rest", high, None)
         if low is None
-        else Plane(f"{names[low]} vs {names[high]}", high, (rows[low], rows[high]) if rows else None)
+        else Plane(
+            f"{names[low]} vs {names[high]}", high, (rows[low], rows[high]) if rows else None
+        )
         for low, high in _sides(multiclass, len(names))
     ]
 

@@ -112,16 +112,19 @@ def _dense_products(x: Array, row: int, weights: Array, planes: Array, out: Arra
 
 def _sparse_products(x: SparseRows, row: int, weights: Array, planes: Array, out: Array) -> None:
     """Fastest with `weights` in Fortran order, where one cache line serves many planes."""
-    if len(planes) < 4:
-        for k in range(len(planes)):
-            out[planes[k]] = dot(x, row, weights[planes[k]])
-        return
-    for p in range(len(weights)):
-        out[p] = 0.0
-    for at in range(x.starts[row], x.starts[row + 1]):
-        value, column = x.values[at], x.columns[at]
-        for p in range(len(weights)):
-            out[p] += value * weights[p, column]
+    grouped = len(planes) - len(planes) % 4
+    for k in range(0, grouped, 4):
+        p, q, r, s = planes[k], planes[k + 1], planes[k + 2], planes[k + 3]
+        a = b = c = d = 0.0
+        for at in range(x.starts[row], x.starts[row + 1]):
+            value, j = x.values[at], x.columns[at]
+            a += value * weights[p, j]
+            b += value * weights[q, j]
+            c += value * weights[r, j]
+            d += value * weights[s, j]
+        out[p], out[q], out[r], out[s] = a, b, c, d
+    for k in range(grouped, len(planes)):
+        out[planes[k]] = dot(x, row, weights[planes[k]])
 
 
 def _gram_products(x: GramRows, row: int, weights: Array, planes: Array, out: Array) -> None:
@@ -129,7 +132,7 @@ def _gram_products(x: GramRows, row: int, weights: Array, planes: Array, out: Ar
         out[planes[k]] = weights[planes[k], row]
 
 
-# out[p] = row · weights[p] for each p of `planes`. Other entries may be overwritten.
+# out[p] = row · weights[p] for each p of `planes`.
 products = _operation(_dense_products, _sparse_products, _gram_products, reorder=True)
 
 

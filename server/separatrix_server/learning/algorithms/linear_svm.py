@@ -39,7 +39,12 @@ from separatrix_server.learning.tables import table_of, used_columns
 _ROUND_WORK = 1e8
 _OPEN_BYTES = 64 << 20  # for the planes that are being solved at once
 _FAR = 1e5  # a column this many deviations from zero loses too many digits to be centred in passing
-_PATIENCE = 30  # iterations in which neither bound moves
+_FEW_ROWS = 16  # an example that can be checked by hand is solved to every digit
+_PATIENCE = 200  # iterations in which neither bound moves
+_UNPROVEN = (
+    "The objective stopped falling, but rounding keeps the duality gap above the tolerance. "
+    'Use scale="standard", or a larger tolerance.'
+)
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,9 @@ def _design(problem: Problem, params: Params, sketch: Sketch) -> tuple[_Design, 
     mean, variance = sketch.mean[columns], sketch.variance[columns]
     if problem.parent:
         # A column that the batch lacks keeps its weight, whether or not it was dropped above.
-        mean *= combine(table_of(x), np.arange(x.shape[0]), np.array(problem.weight), len(mean)) != 0
+        mean *= (
+            combine(table_of(x), np.arange(x.shape[0]), np.array(problem.weight), len(mean)) != 0
+        )
     x, shift = _shifted(x, mean, variance)
     centre, varied = mean - shift, np.count_nonzero(variance)
     descends = not problem.parent and varied > 64 and len(problem.y) * varied**2 > 5e7
@@ -129,7 +136,9 @@ class _PlaneFit:
 
     def result(self, design: _Design) -> Array:
         """The weights, and then the bias."""
-        plane = np.zeros(len(design.centre) + 1) if self.bounds is None else self.bounds.theta.copy()
+        plane = (
+            np.zeros(len(design.centre) + 1) if self.bounds is None else self.bounds.theta.copy()
+        )
         plane[-1] -= (design.centre + design.shift) @ plane[:-1]
         return plane if self._origin is None else plane + self._origin
 
@@ -144,7 +153,7 @@ class _PlaneFit:
             self._solver, spent = self._step(task, self._solver)
             work += spent
             if self._solver.bounds is not before:
-                reports.append(self._review(design, self._solver.bounds))
+                reports.append(self._review(design, task, self._solver.bounds))
         if self.stop_reason:
             self.support += 2 * float(task.cost @ (self._solver.alpha > 0))
             self._solver = self._task = None
@@ -164,7 +173,7 @@ class _PlaneFit:
                 # The diagonal of the parent's Hessian, from the cost of its support vectors.
                 stiffness=np.append(1 + self.support * design.variance, self.support),
                 squared=params.loss == "squared_hinge",
-                tolerance=params.tolerance,
+                tolerance=min(params.tolerance, 1e-12 if len(rows) <= _FEW_ROWS else 1),
             )
             if self._origin is not None:
                 origin = self._origin.copy()
@@ -190,7 +199,7 @@ class _PlaneFit:
             solver = Newton.start(task, self.bounds.theta, solver.alpha if near else None)
         return solver.step(task)
 
-    def _review(self, design: _Design, latest: Bounds) -> Report:
+    def _review(self, design: _Design, task: Task, latest: Bounds) -> Report:
         if not math.isfinite(latest.primal):
             raise InvalidInput('the objective overflowed; use scale="standard"', "NOT_FINITE")
         assert self.bounds is not None
@@ -198,12 +207,12 @@ class _PlaneFit:
         self.bounds, self.iteration = new, self.iteration + 1
         if max(old.primal - new.primal, new.dual - old.dual) > 1e-14 * new.primal:
             self._moved_at = self.iteration
-        if new.gap <= design.params.tolerance:
+        spent = self.iteration >= design.params.max_iterations
+        stuck = isinstance(self._solver, Newton) and self.iteration >= self._moved_at + _PATIENCE
+        if new.gap <= (design.params.tolerance if spent or stuck else task.tolerance):
             self.stop_reason = "converged"
-        elif self.iteration >= design.params.max_iterations:
-            self.stop_reason = "iteration_limit"
-        elif isinstance(self._solver, Newton) and self.iteration >= self._moved_at + _PATIENCE:
-            self.stop_reason = "no_progress"
+        elif spent or stuck:
+            self.stop_reason = "iteration_limit" if spent else "no_progress"
         metrics = {"loss": new.primal, "duality_gap": new.gap}
         report = Report(self.iteration, metrics, self.plane.name, keep=bool(self.stop_reason))
         if not design.shows_weights:
@@ -266,7 +275,8 @@ def fit(problem: Problem, params: Params) -> Fit:
         "duality_gap": max(each.gap for each in bounds),
         "iterations": float(sum(part.iteration for part in parts)),
     }
-    return Outcome(model(parts), overall_reason(part.stop_reason for part in parts), metrics)
+    reason = overall_reason(part.stop_reason for part in parts)
+    return Outcome(model(parts), reason, metrics, [_UNPROVEN] if reason == "no_progress" else [])
 
 
 def memory(shape: Shape, params: Params) -> int:

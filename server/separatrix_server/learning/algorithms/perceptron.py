@@ -8,7 +8,15 @@ import numpy as np
 
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.decisions import plane_count
-from separatrix_server.learning.fitting import SMALL_WEIGHTS, Algorithm, Fit, Outcome, Problem, Report, Shape
+from separatrix_server.learning.fitting import (
+    SMALL_WEIGHTS,
+    Algorithm,
+    Fit,
+    Outcome,
+    Problem,
+    Report,
+    Shape,
+)
 from separatrix_server.learning.kernels import Kernel, choose_kernel
 from separatrix_server.learning.model import Array, Matrix, Model
 from separatrix_server.learning.models.kernel import Expansion, KernelModel
@@ -176,7 +184,11 @@ def _row_terms(x: Matrix) -> float:
 
 
 def _lesson(
-    problem: Problem, params: Params, space: _LinearSpace | _KernelSpace, teams: int, open_teams: int
+    problem: Problem,
+    params: Params,
+    space: _LinearSpace | _KernelSpace,
+    teams: int,
+    open_teams: int,
 ) -> Lesson:
     features, tracing = problem.x.shape[1], params.trace == "update"
     shown = features <= (NARROW if tracing else SMALL_WEIGHTS) and space.kernel is None

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from separatrix_server.errors import InvalidInput
-from separatrix_server.learning.compiled import kernel, vector_kernel
+from separatrix_server.learning.compiled import kernel
 from separatrix_server.learning.decisions import (
     ARGMAX,
     empty_decision,
@@ -15,47 +15,25 @@ from separatrix_server.learning.decisions import (
     reading,
     softmax,
 )
-from separatrix_server.learning.model import Array, Decision, Matrix, Model, Setting
+from separatrix_server.learning.model import Array, Decision, Matrix, Model, Setting, read_only
+from separatrix_server.learning.tables import Table, products, table_of
 from separatrix_server.learning.threads import blocks, in_threads
 
 # Products in one block of rows. Fewer do not repay a hand-off to another thread.
 _BLOCK_WORK = 2_000_000
-
-
-@vector_kernel
-def _dense_margins(x: Array, weights: Array, bias: Array, out: Array) -> None:
-    """Not BLAS, whose rounding of a row depends on its place in the batch."""
-    planes, features = weights.shape
-    grouped = planes - planes % 4
-    for row in range(len(x)):
-        for p in range(0, grouped, 4):
-            a = b = c = d = 0.0
-            for j in range(features):
-                value = x[row, j]
-                a += value * weights[p, j]
-                b += value * weights[p + 1, j]
-                c += value * weights[p + 2, j]
-                d += value * weights[p + 3, j]
-            out[row, p], out[row, p + 1], out[row, p + 2], out[row, p + 3] = a, b, c, d
-        for p in range(grouped, planes):
-            a = 0.0
-            for j in range(features):
-                a += x[row, j] * weights[p, j]
-            out[row, p] = a
-        for p in range(planes):
-            out[row, p] += bias[p]
+_MOST_COPIED_BYTES = 32 << 20
 
 
 @kernel
-def _sparse_margins(
-    values: Array, columns: Array, starts: Array, weights: Array, bias: Array, out: Array
-) -> None:
-    for p in range(len(weights)):
-        for row in range(len(out)):
-            total = 0.0
-            for at in range(starts[row], starts[row + 1]):
-                total += values[at] * weights[p, columns[at]]
-            out[row, p] = total + bias[p]
+def _margins(table: Table, start: int, weights: Array, bias: Array, out: Array) -> None:
+    """Not BLAS, whose rounding of a row depends on its place in the batch."""
+    planes = np.empty(len(bias), np.uint32)
+    for p in range(len(bias)):
+        planes[p] = p
+    for row in range(len(out)):
+        products(table, start + row, weights, planes, out[row])
+        for p in range(len(bias)):
+            out[row, p] += bias[p]
 
 
 @kernel
@@ -63,7 +41,7 @@ def _decide_dense(
     x: Array, weights: Array, bias: Array, how: int, labels: Array, scores: Array, ambiguous: Array
 ) -> None:
     margins = np.empty((len(x), len(weights)))
-    _dense_margins(x, weights, bias, margins)
+    _margins(x, np.int64(0), weights, bias, margins)
     read_margins(margins, how, labels, scores, ambiguous)
 
 
@@ -102,14 +80,21 @@ class LinearModel(Model):
     def _blocks(self, x: Matrix) -> list[slice]:
         rows = x.shape[0]
         row_work = (x.size // max(1, rows) + 8) * len(self.arrays["bias"])
-        return blocks(rows, _BLOCK_WORK // row_work)
+        # A sparse product waits for its weight, and takes several times as long.
+        return blocks(
+            rows, _BLOCK_WORK // (row_work if isinstance(x, np.ndarray) else 4 * row_work)
+        )
+
+    @cached_property
+    def _weights_by_column(self) -> Array:
+        """A sparse value then finds all its weights in a cache line or two."""
+        weights = self.arrays["weights"]
+        worthwhile = len(weights) >= 4 and weights.nbytes <= _MOST_COPIED_BYTES
+        return read_only(np.asfortranarray(weights)) if worthwhile else weights
 
     def _fill_margins(self, x: Matrix, rows: slice, out: Array) -> None:
-        weights, bias = self.arrays["weights"], self.arrays["bias"]
-        if isinstance(x, np.ndarray):
-            _dense_margins(x[rows], weights, bias, out)
-        else:
-            _sparse_margins(x.data, x.indices, x.indptr[rows.start :], weights, bias, out)
+        weights = self.arrays["weights"] if isinstance(x, np.ndarray) else self._weights_by_column
+        _margins(table_of(x), rows.start, weights, self.arrays["bias"], out)
 
     def margins(self, x: Matrix) -> Array:
         """(rows, planes)"""

@@ -41,7 +41,7 @@ TALLY = np.dtype(
 PROGRESS = np.dtype(
     [
         ("epoch", np.int64),  # whole epochs done
-        ("cursor", np.int64),  # rows visited, and then rows judged, in this epoch
+        ("cursor", np.int64),  # rows visited in this epoch
         ("random", np.int64),
         ("traced", np.int64),  # lines of the trace in use
         ("best_errors", np.float64),
@@ -52,6 +52,7 @@ PROGRESS = np.dtype(
 )
 # A line of the trace is plane, row, epoch, update, bias and then weights.
 TRACE_HEAD = 5
+_TILE = 128  # columns at a time, which suits planes in either memory order
 _AHEAD = 6  # rows between a prefetch and its use
 # A row on the plane is worse than one on the right side, even where its label comes out right.
 _ON_PLANE = 2.0**-20
@@ -61,15 +62,17 @@ class Examples(NamedTuple):
     rows: Array  # where each is in the table
     y: Array
     weight: Array
+    total_weight: float
     width: int  # of the table, and so the place of the bias
     shuffled: bool
-    average: bool  # the result is the mean, and no best plane is kept
+    average: bool  # the result is the mean, so only that is judged
     watchful: bool  # judge after every update; for one plane and few rows
 
 
 class Planes(NamedTuple):
     current: Array  # (planes, numbers)
     lag: Array  # the sum of each update times the visits before it
+    mean: Array  # as of the last `take_mean`
     best: Array
     tally: Array
     progress: Array  # one record
@@ -79,59 +82,62 @@ class Planes(NamedTuple):
 
 @kernel
 def judge(
-    table: Table, examples: Examples, team: Planes, start: int, stop: int
-) -> tuple[float, float]:
-    """The training errors of the current planes and of their means, each infinite if it is out.
+    table: Table, examples: Examples, team: Planes, candidate: Array, start: int, stop: int
+) -> float:
+    """The training errors of the one classifier that these planes make.
 
-    Several planes are judged as the one classifier that they make.
+    It gives up once they are as many as the best planes make.
     """
     rows, y, weight, width = examples.rows, examples.y, examples.weight, examples.width
-    current, lag, tally, limit = team.current, team.lag, team.tally, team.progress[0]["best_errors"]
-    count, positive, doubt = len(current), tally[0]["positive"], tally[0]["doubt"]
-    planes, margins, lags = np.empty(count, np.uint32), np.empty(count), np.empty(count)
+    limit, first, count = team.progress[0]["best_errors"], team.tally[0], len(candidate)
+    planes, margins, errors = np.empty(count, np.uint32), np.empty(count), 0.0
     for p in range(count):
         planes[p] = p
-    errors = np.inf if examples.average else 0.0
-    mean_errors = np.inf if examples.watchful else 0.0
     for j in range(start, stop):
-        if errors > limit and mean_errors > limit:
-            return np.inf, np.inf
-        products(table, rows[j], current, planes, margins)
-        for p in range(count):
-            margins[p] += current[p, width]
-        if count == 1 and abs(margins[0]) <= doubt:
-            margins[0] = ordered_dot(table, rows[j], current[0]) + current[0, width]
-        if errors <= limit:
-            errors += weight[j] * _error(margins, y[j], positive)
-        if mean_errors <= limit:
-            products(table, rows[j], lag, planes, lags)
+        if errors >= limit:
+            break
+        products(table, rows[j], candidate, planes, margins)
+        label = y[j]
+        if count == 1:
+            margin = margins[0] + candidate[0, width]
+            if abs(margin) <= first["doubt"]:
+                margin = ordered_dot(table, rows[j], candidate[0]) + candidate[0, width]
+                errors += _ON_PLANE * weight[j] * (margin == 0)
+            wrong = (margin > 0) != (label == first["positive"])
+        else:
+            own, wrong = margins[label] + candidate[label, width], False
             for p in range(count):
-                margins[p] -= tally[p]["blend"] * (lags[p] + lag[p, width])
-            mean_errors += weight[j] * _error(margins, y[j], positive)
-    return errors if errors <= limit else np.inf, mean_errors if mean_errors <= limit else np.inf
+                margin = margins[p] + candidate[p, width]
+                wrong |= (margin > own) | ((margin == own) & (p < label))
+        errors += weight[j] * wrong
+    return errors
 
 
 @kernel
-def _error(margins: Array, label: int, positive: int) -> float:
-    if len(margins) == 1:
-        return ((margins[0] > 0) != (label == positive)) + _ON_PLANE * (margins[0] == 0)
-    own, beaten = margins[label], False
-    for p in range(len(margins)):
-        beaten |= (margins[p] > own) | ((margins[p] == own) & (p < label))
-    return 1.0 * beaten
+def take_mean(team: Planes) -> None:
+    current, lag, mean, tally = team.current, team.lag, team.mean, team.tally
+    for first in range(0, current.shape[1], _TILE):
+        for p in range(len(current)):
+            blend = tally[p]["blend"]
+            for j in range(np.uint64(first), np.uint64(min(first + _TILE, current.shape[1]))):
+                mean[p, j] = current[p, j] - blend * lag[p, j]
 
 
 @kernel
-def keep_best(team: Planes, average: bool, errors: float, mean_errors: float) -> None:
-    progress, current, lag, best = team.progress[0], team.current, team.lag, team.best
-    if min(errors, mean_errors) >= progress["best_errors"]:
-        return
-    progress["best_errors"] = min(errors, mean_errors)
-    if not average:
-        tally, share = team.tally, 1.0 * (mean_errors < errors)
-        for j in range(current.shape[1]):
-            for p in range(len(current)):
-                best[p, j] = current[p, j] - share * tally[p]["blend"] * lag[p, j]
+def keep_if_best(team: Planes, candidate: Array, errors: float) -> None:
+    progress, best = team.progress[0], team.best
+    if errors < progress["best_errors"]:
+        progress["best_errors"] = errors
+        for first in range(0, best.shape[1], _TILE):
+            for p in range(len(best)):
+                for j in range(np.uint64(first), np.uint64(min(first + _TILE, best.shape[1]))):
+                    best[p, j] = candidate[p, j]
+
+
+@kernel
+def _consider(table: Table, examples: Examples, team: Planes, candidate: Array) -> None:
+    errors = judge(table, examples, team, candidate, np.int64(0), len(team.order))
+    keep_if_best(team, candidate, errors)
 
 
 @kernel
@@ -203,9 +209,8 @@ def visit(
             own["doubt"] = max(own["doubt"], -1e-9 * lead)
             if tracing:
                 _record(team, np.int64(p), j, width)
-            if examples.watchful:
-                errors, mean_errors = judge(table, examples, team, np.int64(0), len(order))
-                keep_best(team, examples.average, errors, mean_errors)
+            if examples.watchful and team.progress[0]["best_errors"] > 0:
+                _consider(table, examples, team, current)
         if paused:
             break
         elapsed += weight[j]
@@ -218,11 +223,8 @@ def visit(
 
 
 @kernel
-def end_epoch(
-    examples: Examples, team: Planes, planes: Array, errors: float, mean_errors: float
-) -> bool:
-    """Keep the best, ready the next epoch, and say whether any plane has had a clean pass."""
-    keep_best(team, examples.average, errors, mean_errors)
+def end_epoch(examples: Examples, team: Planes, planes: Array) -> bool:
+    """Ready the next epoch, and say whether any plane has had a clean pass."""
     progress, mistakes, clean = team.progress[0], 0.0, False
     for k in range(len(planes)):
         own = team.tally[planes[k]]
@@ -234,10 +236,11 @@ def end_epoch(
             own["blend"] *= examples.average  # a clean plane is better than its mean
     progress["epoch"] += 1
     progress["cursor"] = 0
-    if progress["best_errors"] < 0.98 * progress["errors_mark"]:
-        progress["improved_at"], progress["errors_mark"] = progress["epoch"], progress["best_errors"]
-    if mistakes < 0.8 * progress["mistakes_mark"]:
-        progress["improved_at"], progress["mistakes_mark"] = progress["epoch"], mistakes
+    epoch, errors = progress["epoch"], progress["best_errors"]
+    if errors < 0.98 * progress["errors_mark"] - 0.002 * examples.total_weight:
+        progress["improved_at"], progress["errors_mark"] = epoch, errors
+    if mistakes < 0.5 * progress["mistakes_mark"]:  # a clean pass may be near
+        progress["improved_at"], progress["mistakes_mark"] = epoch, mistakes
     if examples.shuffled:
         progress["random"] = shuffle(team.order, len(team.order), progress["random"])
     return clean
@@ -251,7 +254,11 @@ def run_epochs(table: Table, examples: Examples, team: Planes, planes: Array, un
         progress["cursor"] = visit(table, examples, team, planes, progress["cursor"], count)
         if progress["cursor"] < count:
             return False
-        errors, mean_errors = judge(table, examples, team, np.int64(0), count)
-        if end_epoch(examples, team, planes, errors, mean_errors):
+        if progress["best_errors"] > 0 and not examples.watchful:
+            if not examples.average:
+                _consider(table, examples, team, team.current)
+            take_mean(team)
+            _consider(table, examples, team, team.mean)
+        if end_epoch(examples, team, planes):
             break
     return True

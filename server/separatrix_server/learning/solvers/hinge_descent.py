@@ -152,5 +152,7 @@ class Descent(NamedTuple):
         # Rows that are far from changing sit out the next step.
         idle = ((alpha == 0) & (slack < -0.2)) | ((alpha == task.cost) & (slack > 0.2))
         visits += 2 * len(records)
-        state = Descent(bounds, records, np.flatnonzero(~idle), u, sums, random, self.visits + visits)
+        state = Descent(
+            bounds, records, np.flatnonzero(~idle), u, sums, random, self.visits + visits
+        )
         return state, visits * task.row_work

@@ -51,13 +51,19 @@ def _pull(slack: Array, cost: Array, smoothing: _Smoothing, alpha: Array, curved
 def _slopes(
     length: float, slack: Array, gain: Array, cost: Array, smoothing: _Smoothing
 ) -> tuple[float, float]:
-    """The first two derivatives of the loss, where each slack has fallen by length × gain."""
+    """Where each slack has fallen by length × gain: the rise of the loss's slope, and its bend.
+
+    The slope itself is a difference of large sums, in which a last small step would drown.
+    """
     anchor, sharpness, limit = smoothing
     first = second = 0.0
     for i in range(len(slack)):
         rate, most = sharpness * cost[i], limit * cost[i]
-        free = anchor[i] + rate * (slack[i] - length * gain[i])
-        first -= min(max(free, 0.0), most) * gain[i]
+        start, fall = anchor[i] + rate * slack[i], rate * length * gain[i]
+        free, curved = start - fall, (start > 0) & (start < most)
+        if not (curved & (free > 0) & (free < most)):
+            fall = min(max(start, 0.0), most) - min(max(free, 0.0), most)
+        first += fall * gain[i]
         second += rate * gain[i] * gain[i] if (free > 0) & (free < most) else 0.0
     return first, second
 
@@ -66,7 +72,7 @@ def _slopes(
 def _search(
     slope: float, bend: float, slack: Array, gain: Array, cost: Array, smoothing: _Smoothing
 ) -> float:
-    """The root of the piecewise linear derivative; `slope` and `bend` are the penalty's part."""
+    """The root of the piecewise linear derivative, given its value at 0 and the penalty's bend."""
     low, high, length = 0.0, np.inf, 1.0
     for _ in range(80):
         first, second = _slopes(length, slack, gain, cost, smoothing)
@@ -212,18 +218,20 @@ class Newton(NamedTuple):
 
     def _moved(self, task: Task, direction: Array) -> "Newton":
         theta, smoothing = self.bounds.theta, self.smoothing
-        gain, stiff = task.signs * task.margins(direction, task.rows), task.stiffness * direction
-        length = _search(stiff @ theta, stiff @ direction, self.slack, gain, task.cost, smoothing)
+        gain = task.signs * task.margins(direction, task.rows)
+        slope, bend = self.gradient @ direction, direction @ (task.stiffness * direction)
+        length = _search(slope, bend, self.slack, gain, task.cost, smoothing)
         # The slack is carried along, not recomputed: near the margin it then keeps its relative
         # precision, which a large sharpness or huge columns would otherwise lose from alpha.
         theta, slack = theta + length * direction, self.slack - length * gain
         moved = self._at(task, theta, slack, smoothing)
-        settled = -length * (self.gradient @ direction) < 0.1 * moved.smoothing_gap
+        settled = length > 0.5 and -slope < 0.1 * moved.smoothing_gap
         exact = moved.bounds.primal - moved.bounds.dual < 2 * moved.smoothing_gap
         rough = moved.smoothing_gap > 0.5 * task.tolerance * moved.bounds.primal
         if not (rough and (settled or exact)):
             return moved
-        same_rows = np.array_equal(moved.curved, self.curved) and exact
-        sharpness = min(_MOST_SHARPNESS, smoothing.sharpness * (30 if same_rows else 3))
+        # Sharpening makes the next problem harder, unless the support vectors are already known.
+        known = exact and np.array_equal(moved.curved, self.curved)
+        sharpness = min(_MOST_SHARPNESS, smoothing.sharpness * (10 if known else 3))
         sharper = self._at(task, theta, slack, _Smoothing(moved.alpha, sharpness, 1.0))
         return sharper._replace(bounds=moved.bounds.tightened(sharper.bounds))

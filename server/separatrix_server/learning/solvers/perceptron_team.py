@@ -1,8 +1,9 @@
 """Planes that learn together by the fixed-increment rule: their budget, events and verdicts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ _PATIENCE = 1e6  # with no gain, which makes a plateau
 _VERDICTS = 2e8
 _STEP = 5e8  # between returns to Python
 _THREADED = 1e6  # an epoch that repays threads
+_FEW_MISTAKES = 20  # in an epoch: a clean pass may well be near
 _ROW_OVERHEAD = 8
 _WATCHED_ROWS = 500  # rows × planes, up to which a lone plane is judged after every update
 
@@ -59,16 +61,37 @@ class _Budget(NamedTuple):
     limit: int
     least: int
     patience: int
+    thrifty: bool  # an epoch costs too much to judge a hopeless candidate after it
 
     @classmethod
-    def of(cls, lesson: Lesson, rows: int) -> "_Budget":
+    def of(cls, lesson: Lesson, rows: int, size: int) -> "_Budget":
         terms = rows / 16 if lesson.kernel else lesson.row_terms
         epoch = rows * (terms + _ROW_OVERHEAD) * lesson.planes
         return cls(
             lesson.max_epochs or max(100, int(_BUDGET / epoch)),
             min(10_000, int(_BENEFIT_OF_DOUBT / epoch)),
             max(3, min(500, int(_PATIENCE / epoch))),
+            lesson.kernel is None and epoch / lesson.planes * size >= 5 * _THREADED,
         )
+
+
+class _Trial(NamedTuple):
+    """The judging of one epoch's candidates: the current planes and their mean."""
+
+    judged: int = 0  # rows
+    errors: Mapping[str, float] = {}
+    benched: str = ""  # it was far behind the other, and sits out until the epoch `back_at`
+    back_at: int = 0
+
+    def entrants(self, epoch: int) -> list[str]:
+        return [
+            name for name in ("current", "mean") if name != self.benched or epoch >= self.back_at
+        ]
+
+    def closed(self, epoch: int, errors: Mapping[str, float]) -> "_Trial":
+        if max(errors.values()) > 1.1 * min(errors.values()):
+            return _Trial(benched=max(errors, key=errors.__getitem__), back_at=4 * epoch + 3)
+        return _Trial(benched=self.benched, back_at=self.back_at)
 
 
 class _Trace:
@@ -139,7 +162,7 @@ class Team:
             work += 1e3 * len(reports)
         if self.stop_reason:
             self._result, self._begun = self.result(lesson), False
-            del self._current, self._lag, self._best, self._lines, self._cache
+            del self._current, self._lag, self._mean, self._best, self._lines, self._cache
             del self._rows, self._order, self._examples
         return reports
 
@@ -151,6 +174,7 @@ class Team:
             read_only(np.arange(count)) if lesson.kernel else rows,
             read_only(lesson.y[rows]),
             read_only(lesson.weight[rows]),
+            float(lesson.weight[rows].sum()),
             width,
             lesson.shuffled,
             lesson.average,
@@ -158,8 +182,8 @@ class Team:
         )
         shape = size, width + 1 + count * lesson.dual
         by_column = not (lesson.kernel or isinstance(lesson.x, np.ndarray))
-        self._current, self._lag, self._best = (
-            np.zeros(shape, order="F" if by_column else "C") for _ in range(3)
+        self._current, self._lag, self._mean, self._best = (
+            np.zeros(shape, order="F" if by_column else "C") for _ in range(4)
         )
         self.tally["positive"] = [plane.positive for plane in self.planes]
         self._progress = np.zeros(1, rule.PROGRESS)
@@ -170,9 +194,9 @@ class Team:
         lines = min(1024, lesson.traced_updates) + size if lesson.traced_updates else 0
         self._lines = np.empty((lines, rule.TRACE_HEAD + lesson.shown_weights))
         self.trace, self._cache = _Trace(lesson.traced_updates), GramCache()
-        self._budget = _Budget.of(lesson, count)
+        self._budget = _Budget.of(lesson, count, size)
         self._review_at = lesson.max_epochs or self._budget.patience
-        self._errors, self._begun = np.zeros(2), True
+        self._trial, self._begun = _Trial(), True
         if self._result is not None:
             self._resume(lesson, self._result / lesson.rate)
 
@@ -180,12 +204,12 @@ class Team:
         """The parent is the first candidate, and stands in the mean for the rows that it saw."""
         self._current[:] = self._best[:] = start
         self.tally["clock"] = lesson.earlier_visits * start.any(axis=1)
-        errors = rule.judge(self._table(lesson), self._examples, self._state, 0, len(self._order))
-        self._progress["best_errors"] = np.nextafter(min(errors), np.inf)
+        errors = self._errors(self._table(lesson), self._current, 0, len(self._order))
+        self._progress["best_errors"] = np.nextafter(errors, np.inf)
 
     @property
     def _state(self) -> rule.Planes:
-        planes = self._current, self._lag, self._best
+        planes = self._current, self._lag, self._mean, self._best
         return rule.Planes(*planes, self.tally, self._progress, self._order, self._lines)
 
     def _table(self, lesson: Lesson) -> Table:
@@ -199,7 +223,11 @@ class Team:
         terms = count / 8 if lesson.kernel else row_length(table)
         row_work = (terms + _ROW_OVERHEAD) * len(self.planes)
         if count * row_work >= _THREADED:
-            return self._step_within_epoch(table, active, row_work)
+            done, most = self._trial.judged, math.ceil(_STEP / row_work)
+            if progress["cursor"] < count:
+                return self._visit_rows(table, active, most) * row_work, False
+            whole = self._judge_rows(table, active, most)
+            return 2 * min(most, count - done) * row_work, whole
         epoch = int(progress["epoch"])
         epoch_work = count * row_work * (3 + self._examples.watchful * count / 8)
         until = min(
@@ -211,33 +239,41 @@ class Team:
         whole = rule.run_epochs(table, self._examples, self._state, active, until)
         return (progress["epoch"] - epoch) * epoch_work, whole
 
-    def _step_within_epoch(
-        self, table: Table, active: Array, row_work: float
-    ) -> tuple[float, bool]:
-        examples, state, count = self._examples, self._state, len(self._order)
-        cursor, most = int(self._progress["cursor"][0]), math.ceil(_STEP / row_work)
-        if cursor < count:
-            # A pause must stop every plane at one row, and sparse planes share their cache lines.
-            split = isinstance(table, np.ndarray) and not len(self._lines)
-            groups = np.array_split(active, min(len(active), thread_count()) if split else 1)
-            stop = min(count, cursor + most)
-            stop = in_threads(
-                lambda planes: rule.visit(table, examples, state, planes, cursor, stop), groups
-            )[0]
-        else:
-            first, stop = cursor - count, min(2 * count, cursor + most)
-            self._errors += np.sum(
-                in_threads(
-                    lambda at: rule.judge(table, examples, state, first + at.start, first + at.stop),
-                    blocks(stop - cursor, max(16, (stop - cursor + 7) // 8)),
-                ),
-                axis=0,
-            )
-        self._progress["cursor"] = stop
-        if stop == 2 * count:
-            rule.end_epoch(examples, state, active, *self._errors)
-            self._errors[:] = 0
-        return (stop - cursor) * row_work, stop == 2 * count
+    def _visit_rows(self, table: Table, active: Array, most: int) -> int:
+        start = int(self._progress["cursor"][0])
+        stop = min(len(self._order), start + most)
+        # A pause must stop every plane at one row, and sparse planes share their cache lines.
+        split = isinstance(table, np.ndarray) and not len(self._lines)
+        groups = np.array_split(active, min(len(active), thread_count()) if split else 1)
+        visit = partial(rule.visit, table, self._examples, self._state, start=start, stop=stop)
+        self._progress["cursor"] = reached = in_threads(visit, groups)[0]
+        return reached - start
+
+    def _judge_rows(self, table: Table, active: Array, most: int) -> bool:
+        """Judge the epoch's candidates on more rows, and end the epoch after the last."""
+        trial, count, epoch = self._trial, len(self._order), int(self._progress["epoch"][0])
+        names = ["mean"] if self._examples.average else trial.entrants(epoch)
+        if "mean" in names and not trial.judged:
+            rule.take_mean(self._state)
+        stop, state = min(count, trial.judged + most), self._state
+        errors = {
+            name: trial.errors.get(name, 0.0)
+            + self._errors(table, getattr(state, name), trial.judged, stop)
+            for name in names
+        }
+        if stop < count:
+            self._trial = trial._replace(judged=stop, errors=errors)
+            return False
+        for name in names:
+            rule.keep_if_best(state, getattr(state, name), errors[name])
+        rule.end_epoch(self._examples, state, active)
+        self._trial = trial.closed(epoch, errors) if self._budget.thrifty else _Trial()
+        return True
+
+    def _errors(self, table: Table, candidate: Array, start: int, stop: int) -> float:
+        judge = partial(rule.judge, table, self._examples, self._state, candidate)
+        pieces = blocks(stop - start, max(512, (stop - start + 7) // 8))
+        return sum(in_threads(lambda rows: judge(start + rows.start, start + rows.stop), pieces))
 
     def _load_gram_rows(self, lesson: Lesson, table: GramRows, active: Array) -> float:
         """Load the row that is needed now, and with it the next that look like mistakes."""
@@ -278,8 +314,8 @@ class Team:
     def _review(self, epoch: int) -> bool:
         """Whether this is a plateau. Sets when to ask again."""
         progress, patience = self._progress[0], self._budget.patience
-        if progress["best_errors"] < 0.005 * self._examples.weight.sum():
-            patience *= 5  # a clean pass may be near
+        if self.tally["last_mistakes"].max() <= _FEW_MISTAKES:
+            patience = max(patience, 15)
         plateau = int(progress["improved_at"]) + patience
         self._review_at = plateau if plateau > epoch else epoch + max(patience, epoch // 4)
         return plateau <= epoch
@@ -293,7 +329,7 @@ class Team:
 
     def _epoch_reports(self, lesson: Lesson, active: Array) -> list[Report]:
         tracing = len(self._lines) > 0
-        shown, total = lesson.shown_weights, float(self._examples.weight.sum())
+        shown, total = lesson.shown_weights, self._examples.total_weight
         reports = []
         for p in active.tolist():
             own, last = self.tally[p], self.reasons[p] is not None

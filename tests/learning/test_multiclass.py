@@ -1,0 +1,74 @@
+import pickle
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_iris
+
+from separatrix_server.learning.fitting import Parent, Report
+from separatrix_server.learning.multiclass import inherited, planes_of, train_parts
+from separatrix_server.learning.threads import ThreadCrew
+from tests.learning.fits import fit, problem
+
+
+def test_pairs_come_in_order_with_the_later_class_positive():
+    task = problem([[0]] * 5, list("cabca"))
+    planes = planes_of(task, "ovo")
+    assert [plane.name for plane in planes] == ["a vs b", "a vs c", "b vs c"]
+    rows = planes[1].rows(task.y)
+    assert rows.tolist() == [0, 1, 3, 4]
+    assert planes[1].signs(task.y[rows]).tolist() == [1, -1, 1, -1]
+
+
+@pytest.mark.parametrize(("rule", "expected"), [("ovr", [-5, 0, 5]), ("ovo", [0, 5, 0])])
+def test_a_parents_plane_moves_round_a_new_class(rule, expected):
+    parent = Parent(None, np.array([0, 2]), 1)
+    assert inherited(np.array([5]), parent, rule, 3).tolist() == expected
+
+
+@dataclass
+class Countdown:
+    left: np.ndarray
+
+    @property
+    def stop_reason(self):
+        return None if self.left[0] else "converged"
+
+
+def count_down(part):
+    part.left[0] -= 1
+    return [Report(1, {})]
+
+
+def test_only_so_many_parts_are_open_at_once():
+    parts = [Countdown(np.array([3])) for _ in range(7)]
+    steps = train_parts(ThreadCrew(), count_down, parts, list, most_open=2)
+    opened = [sum(0 < part.left[0] < 3 for part in step.snapshot()) for step in steps]
+    assert (len(opened), max(opened)) == (21, 2)
+    assert all(part.stop_reason for part in parts)
+
+
+class DistantCrew:
+    """Runs every task twice, and sends its result through a pickle."""
+
+    width = 3
+
+    def map(self, task, items):
+        for item in items:
+            task(item)
+            yield pickle.loads(pickle.dumps(task(item)))
+
+
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("perceptron", {"max_epochs": 3000}),
+        ("perceptron", {"max_epochs": 3000, "kernel": "rbf", "gamma": 0.001}),
+        ("linear_svm", {"loss": "hinge"}),
+    ],
+)
+def test_the_crew_does_not_change_the_model(name, params):
+    x, y = load_iris(return_X_y=True)
+    here = fit(name, x, y, {"multiclass": "ovo", **params}).model
+    there = fit(name, x, y, {"multiclass": "ovo", **params}, crew=DistantCrew()).model
+    np.testing.assert_equal(there.arrays, here.arrays)
