@@ -30,7 +30,7 @@ class FitOptions:
     ] = None
     promote: Annotated[
         Literal["always", "never", "if_better"] | None,
-        _option("Whether the new version goes live. Default: always."),
+        _option("Go live always (the default), never or if_better.", metavar="WHEN"),
     ] = None
     request_id: Annotated[
         str | None, _option("Makes a retry safe: the same id gives the same job.")
@@ -68,7 +68,7 @@ class ModelOptions:
     ] = None
     scale: Annotated[
         Literal["none", "standard", "minmax"] | None,
-        _option("Scale the features, and store the scaler with the model."),
+        _option("none, standard or minmax. The scaler is stored with the model.", metavar="HOW"),
     ] = None
     classes: Annotated[
         str | None, _option("The classes in their order, for ordinal models.", metavar="A,B,C")

@@ -243,7 +243,7 @@ def test_columns_with_no_header_are_taken_in_the_models_order(save):
     columns = {"column_2": "number", "column_3": "number"}
     expected = {"column_2": [5, 7], "column_3": [6, 8]}
     assert ask(save("5,6\n7,8\n"), columns) == ask(save("a,5,6\nb,7,8\n"), columns) == expected
-    with pytest.raises(InvalidInput, match="3 feature column.*takes 2"):
+    with pytest.raises(InvalidInput, match=r"3 feature column.*takes 2"):
         ask(save("4,5,6\n"), {"h": "number", "w": "number"})
 
 
@@ -260,7 +260,7 @@ def test_a_workbook_is_read_by_sheet_and_refused_by_row(save):
     assert read(path, sheet="data") == ({"day": [MARCH_31, MARCH_31 + 60], "h": [2.5, 4]}, [1, 2])
     with pytest.raises(InvalidInput, match="sheet 'Broken', row 11, column 'h': '#DIV/0!'"):
         read(path)
-    with pytest.raises(InvalidInput, match="no sheet 'other'. Its sheets: 'Broken', 'Data'"):
+    with pytest.raises(InvalidInput, match=r"no sheet 'other'\. Its sheets: 'Broken', 'Data'"):
         read(path, sheet="other")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +22,11 @@ from separatrix_server.features.spelling import (
     normal_name,
     read_cells,
     settle,
+    shared_unit,
 )
+
+# A quantity is a number that may carry a unit, such as 12 kg. With None, the cells decide.
+Wanted: TypeAlias = ColumnKind | Literal["quantity"] | None
 
 _SAMPLE_ROWS = 200
 _ADVICE = {
@@ -30,26 +35,24 @@ _ADVICE = {
 }
 
 
-def read_table(cells: Cells, kinds: Sequence[ColumnKind | None], options: FileOptions) -> Table:
-    """Each column as its kind. Where that is None, its cells decide."""
+def read_table(cells: Cells, kinds: Sequence[Wanted], options: FileOptions) -> Table:
+    """Each column as its kind."""
     given = Spelling(
         None if options.decimal is None else "." if options.decimal == "point" else ",",
         None if options.dates is None else options.dates == "day-first",
     )
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         read = list(pool.map(lambda at: _read(cells, at, kinds[at], given), range(len(kinds))))
-    columns = tuple(column for column, _ in read)
     if given.decimal is None and any(spelling.decimal == "," for _, spelling in read):
         for at, (column, spelling) in enumerate(read):
             if column.kind == "number" and spelling.decimal is None:
                 _refuse_thousands_points(cells, at, column)
-    return Table(columns)
+    return Table(tuple(column for column, _ in read))
 
 
-def _read(
-    cells: Cells, at: int, kind: ColumnKind | None, given: Spelling
-) -> tuple[Column, Spelling]:
+def _read(cells: Cells, at: int, wanted: Wanted, given: Spelling) -> tuple[Column, Spelling]:
     name, source = cells.names[at], cells.columns[at]
+    kind: ColumnKind | None = "number" if wanted == "quantity" else wanted
     if holds_text(source) and (plain := _read_plain(name, source, kind, given)):
         return plain
     column = to_column(name, source)
@@ -57,22 +60,25 @@ def _read(
         if (endless := np.isinf(column.values)).any():
             raise InvalidInput(f"{cells.where(int(endless.argmax()), at)}: the number is infinite")
         return column, given
-    if kind == "string" or (kind is None and column.categorical):
-        return column, given
-    texts, guessed = column.dictionary, kind is None
-    kind = kind or guess_kind(texts, np.bincount(column.values + 1, minlength=len(texts) + 1)[1:])
-    if kind == "string":
+    texts = column.dictionary
+    if kind is None and not column.categorical:
+        kind = guess_kind(texts, np.bincount(column.values + 1, minlength=len(texts) + 1)[1:])
+    if kind is None or kind == "string" or (wanted == "quantity" and _have_units(texts)):
         return column, given
     spelling = settle(texts, kind, given)
     try:
-        return expand(
-            Column(name, kind, read_cells(texts, kind, spelling)), column.values
-        ), spelling
+        entries = Column(name, kind, read_cells(texts, kind, spelling))
     except Unreadable as error:
         retype = f"If the column holds categories, pass --column '{name}=category'."
-        advice = _ADVICE.get(error.setting or "", retype if guessed else "")
+        advice = _ADVICE.get(error.setting or "", "" if wanted else retype)
         place = cells.where(int((column.values == error.index).argmax()), at)
         raise InvalidInput(f"{place}: {error}. {advice}".strip()) from None
+    return expand(entries, column.values), spelling
+
+
+def _have_units(texts: Sequence[str]) -> bool:
+    """Such cells go as text, since the server keeps the unit that a model was trained on."""
+    return bool(shared_unit(texts)) or not any(text.rstrip()[-1:].isdigit() for text in texts)
 
 
 def _read_plain(

@@ -1,4 +1,4 @@
-"""A column of cells as class labels: integers or booleans if all of them are, and otherwise text."""
+"""A column of cells as class labels: integers or booleans if they all are, and otherwise text."""
 
 import re
 import unicodedata

@@ -16,7 +16,10 @@ def _option(text: str, *flags: str, **settings: Any) -> Any:
 class FileOptions:
     """How rows are read. Whatever is None is found from the file."""
 
-    format: Annotated[Format | None, _option("Default: from the file's name.")] = None
+    format: Annotated[
+        Format | None,
+        _option("csv, xlsx, parquet, jsonl or libsvm. Default: by its name.", metavar="FORMAT"),
+    ] = None
     sheet: Annotated[str | None, _option("A workbook's sheet, by name or from 1.")] = None
     header: Annotated[
         bool | None, _option("Whether a row names the columns.", "--header/--no-header")
@@ -26,17 +29,18 @@ class FileOptions:
         str | None, _option("Needed only if it is not UTF-8, UTF-16 or Windows-1252.")
     ] = None
     decimal: Annotated[
-        Literal["point", "comma"] | None, _option("The decimal mark, where 1,250 could be either.")
+        Literal["point", "comma"] | None,
+        _option("point or comma, where 1,250 could be either.", metavar="MARK"),
     ] = None
     dates: Annotated[
         Literal["day-first", "month-first"] | None,
-        _option("The order in dates, where 01/02/2024 could be either."),
+        _option("day-first or month-first, where 01/02/2024 could be either.", metavar="ORDER"),
     ] = None
     ignore: Annotated[
         list[str] | None, _option("Leave this column out. Repeatable.", metavar="COLUMN")
     ] = None
     first_index: Annotated[
-        int | None, _option("LIBSVM: the number of the first feature.", min=0, max=1)
+        Literal[0, 1] | None, _option("LIBSVM: the number of the first feature.")
     ] = None
 
 

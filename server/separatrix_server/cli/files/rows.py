@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from separatrix.table import ColumnKind
 from separatrix_server.cli.files.cells import Cells
-from separatrix_server.cli.files.columns import read_table
+from separatrix_server.cli.files.columns import Wanted, read_table
 from separatrix_server.cli.files.formats import format_of, load_cells
 from separatrix_server.cli.files.labels import Label, read_labels
 from separatrix_server.cli.files.options import FileOptions, LabelOptions
@@ -20,7 +19,7 @@ from separatrix_server.errors import InvalidInput
 if TYPE_CHECKING:
     from separatrix import Model
 
-_KINDS: dict[str, ColumnKind] = {"number": "number", "boolean": "boolean", "date": "date"}
+_KINDS: dict[str, Wanted] = {"number": "quantity", "boolean": "boolean", "date": "date"}
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,7 @@ def _read_features(cells: Cells, aside: list[int], options: FileOptions, schema:
     return read_table(cells, [_kind(word) for word in used.values()], options)
 
 
-def _kind(column_type: str) -> ColumnKind:
+def _kind(column_type: str) -> Wanted:
     return _KINDS.get(column_type, "string")
 
 
