@@ -76,6 +76,19 @@ def test_the_optimality_conditions_hold(seed, rows, c):
     assert (lead[alpha > 0] < 1 + 1e-3).all()
 
 
+@pytest.mark.parametrize("steps_per_row", [30, 1])
+def test_small_planes_solved_in_batches_are_the_same_planes(steps_per_row, monkeypatch):
+    x, y = (part[:900] for part in load_digits(return_X_y=True))
+    log, batch = [], "separatrix_server.learning.solvers.smo_batch"
+    monkeypatch.setattr(f"{batch}._STEPS_PER_ROW", steps_per_row)
+    batched = fit("svm", x, y, {"tolerance": 1e-5}, log=log)
+    assert (len(log) == 45) == (steps_per_row == 30)
+    monkeypatch.setattr(f"{batch}._MOST_ROWS", 0)
+    alone = fit("svm", x, y, {"tolerance": 1e-5})
+    np.testing.assert_equal(batched.model.arrays, alone.model.arrays)
+    assert batched.metrics == alone.metrics
+
+
 def test_a_tiny_cache_reaches_the_same_optimum():
     small, large = (fit("svm", *MOONS, {"cache_mb": size}).metrics for size in (1, 200))
     assert small["dual_objective"] == pytest.approx(large["dual_objective"], 1e-6)

@@ -28,11 +28,24 @@ _THREAD_WORK = 4_000_000  # products that repay a hand-off to another thread
 _POWER_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in range(13))
 
 
+class Form(NamedTuple):
+    """A kernel for compiled code. The linear one is the polynomial with the default settings."""
+
+    by_distance: bool
+    gamma: float
+    degree: int
+    coef0: float
+
+
 class Kernel(NamedTuple):
     name: str  # "linear", "polynomial" or "rbf"
     gamma: float = 1.0
     degree: int = 1
     coef0: float = 0.0
+
+    @property
+    def form(self) -> Form:
+        return Form(self.name == "rbf", *self[1:])
 
     @property
     def settings(self) -> dict[str, Setting]:
@@ -45,15 +58,6 @@ class Kernel(NamedTuple):
                 if 0 < gamma < math.inf and 1 <= degree <= 20 and math.isfinite(coef0):
                     return cls(str(name), gamma, degree, coef0)
         raise InvalidInput("the model's kernel, gamma, degree or coef0 is not valid")
-
-
-class _Form(NamedTuple):
-    """A kernel for compiled code. The linear one is the polynomial with the default settings."""
-
-    by_distance: bool
-    gamma: float
-    degree: int
-    coef0: float
 
 
 class KernelParams(Protocol):
@@ -126,7 +130,7 @@ def _decay(distances: Array, gamma: float, out: Array) -> None:
 
 
 @compiled
-def _finish(raw: Array, form: _Form, out: Array) -> None:
+def _finish(raw: Array, form: Form, out: Array) -> None:
     """Turn squared distances or products into kernel values."""
     if form.by_distance:
         _decay(raw, form.gamma, out)
@@ -139,7 +143,7 @@ def _finish(raw: Array, form: _Form, out: Array) -> None:
 
 
 @compiled
-def _fill_dense(a: Array, panels: Array, form: _Form, out: Array, slots: Array, start: int) -> None:
+def fill_dense(a: Array, panels: Array, form: Form, out: Array, slots: Array, start: int) -> None:
     """Fill the columns of `out` from `start`, in patches that stay in the processor's cache."""
     height, lanes = 8 * TILE_ROWS, panels.shape[2]
     group = min(len(panels), 63)
@@ -155,7 +159,7 @@ def _fill_dense(a: Array, panels: Array, form: _Form, out: Array, slots: Array, 
 
 @compiled
 def _fill_sparse(
-    a: SparseRows, top: int, index: SparseIndex, form: _Form, out: Array, slots: Array
+    a: SparseRows, top: int, index: SparseIndex, form: Form, out: Array, slots: Array
 ) -> None:
     raw = np.empty(out.shape[1])
     for i, slot in enumerate(slots):
@@ -175,7 +179,7 @@ class Basis:
     def __init__(
         self, kernel: Kernel, x: Matrix, rows: Array | None = None, kept_bytes: float = _KEPT_BYTES
     ) -> None:
-        self._form = _Form(kernel.name == "rbf", *kernel[1:])
+        self._form = kernel.form
         self._rows = np.arange(x.shape[0]) if rows is None else np.array(rows, np.int64)
         if not isinstance(x, np.ndarray):
             self._index: SparseIndex | None = SparseIndex.of(x if rows is None else x[rows])
@@ -212,7 +216,7 @@ class Basis:
         def fill_chunk(number: int) -> None:
             chunk, kept = self._chunks[number], self._kept[number]
             panels = self._packed(chunk) if kept is None else kept
-            _fill_dense(a, panels, self._form, out, slots, chunk.start)
+            fill_dense(a, panels, self._form, out, slots, chunk.start)
 
         if len(a) > 1 and len(a) * len(self._rows) * (a.shape[1] + 32) > _THREAD_WORK:
             in_threads(fill_chunk, range(len(self._chunks)))

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.compiled import kernel, vector_kernel
-from separatrix_server.learning.model import Array, Matrix, Model, as_matrix, read_only
+from separatrix_server.learning.model import Array, Matrix, Model, as_matrix
 
 
 class SparseRows(NamedTuple):
@@ -28,8 +28,8 @@ def sparse_rows(x: Any) -> SparseRows:
 
 
 def dense_rows(x: Matrix) -> Array:
-    """A bounded block as float64."""
-    return read_only(np.asarray(x if isinstance(x, np.ndarray) else x.toarray(), np.float64, "C"))
+    """A float64 copy of a bounded block."""
+    return x.astype(np.float64, "C") if isinstance(x, np.ndarray) else x.toarray("C")
 
 
 @vector_kernel

@@ -20,6 +20,7 @@ from separatrix_server.learning.repeats import first_copies
 from separatrix_server.learning.sampling import folds
 from separatrix_server.learning.solvers.linear_frame import Frame
 from separatrix_server.learning.solvers.smo import Dual, Smo
+from separatrix_server.learning.solvers.smo_batch import solve_small_planes
 
 _TINY_CELLS = 1 << 18
 _FOLDS = 5
@@ -86,10 +87,22 @@ class _Machine:
         self, weight: Array, snapshot: Callable[[list[Smo]], Model]
     ) -> Generator[Step, None, list[Smo]]:
         dual = replace(self._dual, cost=read_only(self._params.c * weight))
-        parts = [Smo(plane) for plane in self._planes]
+        crew, parts = self._problem.crew, [Smo(plane) for plane in self._planes]
+        yield from solve_small_planes(crew, dual, parts, partial(snapshot, parts))
+
+        def completed(rest: list[Smo]) -> list[Smo]:
+            others = iter(rest)
+            return [
+                part if done else next(others) for part, done in zip(parts, solved, strict=True)
+            ]
+
+        solved = [part.stop_reason is not None for part in parts]
+        rest = [part for part in parts if part.stop_reason is None]
         advance = partial(Smo.advance, dual=dual)
-        yield from train_parts(self._problem.crew, advance, parts, snapshot, dual.open_planes)
-        return parts
+        yield from train_parts(
+            crew, advance, rest, lambda rest: snapshot(completed(rest)), dual.open_planes
+        )
+        return completed(rest)
 
     def model(self, parts: list[Smo]) -> KernelModel | LinearModel:
         dual, rule, classes = self._dual, self._params.multiclass, self._problem.classes

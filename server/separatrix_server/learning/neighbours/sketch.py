@@ -77,7 +77,7 @@ class Sketcher:
         parts, norms = self._centred(x)
         if self._axes is not None:
             centred, parts = parts, np.empty((len(x), self.width - 3))
-            sweep(read_only(centred), self._axes, False, parts)
+            sweep(centred, self._axes, False, parts)
         out = np.empty((len(x), self.width), np.float32)
         _assemble(parts, norms, is_query, out)
         return read_only(out)

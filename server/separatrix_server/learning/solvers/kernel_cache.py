@@ -18,6 +18,12 @@ class Slots(NamedTuple):
 
 
 @compiled
+def empty_slots(values: Array) -> Slots:
+    count, rows = values.shape
+    return Slots(values, np.full(rows, -1), np.full(count, -1), np.full(1, 0), np.full(count, 0))
+
+
+@compiled
 def claim(slots: Slots, wanted: Array) -> int:
     """Give each wanted row a slot. Returns how many are new, and so have to be computed."""
     size = len(slots.owners)
@@ -46,13 +52,7 @@ class KernelCache:
         packed *= packed <= size // 2
         self._basis = Basis(kernel, x, rows, kept_bytes=packed)
         count = min(len(rows), max(least, (size - packed) // (8 * len(rows))))
-        self.slots = Slots(
-            np.empty((count, len(rows))),
-            np.full(len(rows), -1),
-            np.full(count, -1),
-            np.zeros(1, np.int64),
-            np.empty(least, np.int64),
-        )
+        self.slots = empty_slots(np.empty((count, len(rows))))
 
     def compute_missing(self, count: int) -> None:
         new = self.slots.missing[:count]

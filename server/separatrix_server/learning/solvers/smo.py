@@ -30,6 +30,7 @@ from separatrix_server.learning.solvers.smo_steps import (
     bias,
     choose_members,
     extremes,
+    first_state,
     progress,
     take_rounds,
 )
@@ -39,7 +40,8 @@ _BATCH_PRODUCTS = 3_000_000_000
 _BATCH_VALUES = 2_000_000
 _WORKING_SET = 128
 _LEAST_TO_SHRINK = 2_000
-_NO_ROWS = np.empty(0, np.int64)
+_NOT_BEGUN = Expansion(np.empty(0, np.int64), np.empty(0), 0.0)
+METRICS = ("dual_objective", "violation", "support_vectors", "steps")
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,15 @@ class Dual:
     cache_bytes: int  # in all
     open_planes: int = 1  # that share the cache
     safe_alpha: float = math.inf  # past it, rounding swamps the gradient and a plane gives up
+
+    def rows_of(self, plane: Plane) -> tuple[Array, Array]:
+        """The rows that take part, and y × cost for each."""
+        rows = plane.rows(self.y)
+        rows = rows[self.cost[rows] > 0]
+        return rows, plane.signs(self.y[rows]) * self.cost[rows]
+
+    def step_limit(self, rows: int) -> int:
+        return self.max_steps or max(10_000_000, 100 * rows)
 
     def batch_rows(self, columns: int) -> int:
         """How many rows of a Gram matrix can be computed in a fraction of a second."""
@@ -92,7 +103,7 @@ class Smo:
     def __init__(self, plane: Plane) -> None:
         self.plane = plane
         self.stop_reason: StopReason | None = None
-        self.expansion = Expansion(_NO_ROWS, np.empty(0), 0.0)
+        self.expansion = _NOT_BEGUN
         self.metrics: dict[str, float] = {}
         self._steps = self._rounds = self._reported = 0
 
@@ -115,18 +126,14 @@ class Smo:
         return reports
 
     def _begin(self, dual: Dual) -> None:
-        rows = self.plane.rows(dual.y)
-        self._rows = read_only(rows[dual.cost[rows] > 0])
-        self._limit = dual.max_steps or max(10_000_000, 100 * len(self._rows))
-        signs = self.plane.signs(dual.y[self._rows])
-        reach = signs * dual.cost[self._rows]
-        box = np.minimum(reach, 0), np.maximum(reach, 0)
-        self._whole = np.array([np.zeros(len(signs)), signs, *box])
-        self._activate(dual, np.arange(len(signs)), (0.0, 0))
+        rows, signed_costs = dual.rows_of(self.plane)
+        self._rows, self._whole = read_only(rows), first_state(signed_costs)
+        self._limit = dual.step_limit(len(rows))
+        self._activate(dual, np.arange(len(rows)), (0.0, 0))
 
     def _activate(self, dual: Dual, active: Array, so_far: tuple[float, int]) -> None:
         self._active, self._state, self._scratch = active, self._whole.take(active, 1), _Scratch()
-        self._entry = read_only(self._state[: GRADIENT + 1].copy())
+        self._entry = self._state[: GRADIENT + 1].copy()
         self._entry_objective, self._entry_support = so_far
         self._members = np.empty(dual.working_set(len(active)), np.int64)
         self._size = choose_members(self._state, self._members, 0)
@@ -204,12 +211,8 @@ class Smo:
                 "NOT_FINITE",
             )
         self._reported = self._rounds
-        self.metrics = {
-            "dual_objective": objective,
-            "violation": max(0.0, highest - lowest),
-            "support_vectors": float(support),
-            "steps": float(self._steps),
-        }
+        values = objective, max(0.0, highest - lowest), float(support), float(self._steps)
+        self.metrics = dict(zip(METRICS, values, strict=True))
         if publish:
             beta = self._whole[BETA].copy()
             beta[self._active] = self._state[BETA]

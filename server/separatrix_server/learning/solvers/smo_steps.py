@@ -18,6 +18,16 @@ _PATIENCE = 2  # pair steps for each member before a Newton step is tried
 
 
 @kernel
+def first_state(signed_costs: Array) -> Array:
+    """The state at beta = 0, from y × cost for each row."""
+    state = np.empty((4, len(signed_costs)))
+    for row, reach in enumerate(signed_costs):
+        state[BETA, row], state[GRADIENT, row] = 0.0, 1.0 if reach > 0 else -1.0
+        state[LOW, row], state[HIGH, row] = min(reach, 0.0), max(reach, 0.0)
+    return state
+
+
+@kernel
 def _sortable(bits: int) -> int:
     """Turn the bits of a float into an integer that sorts as it does, or back again.
 
@@ -201,11 +211,10 @@ def _newton_step(gram: Array, state: Array) -> bool:
         for t in range(len(beta)):
             effect[t] += direction[a] * gram[row, t]
     slope, curvature, room, blocker, wall = 0.0, 0.0, np.inf, 0, 0.0
-    for a, row in enumerate(free):
-        slope, curvature = (
-            slope + direction[a] * gradient[row],
-            curvature + direction[a] * effect[row],
-        )
+    for a in range(size):
+        row = free[a]
+        slope += direction[a] * gradient[row]
+        curvature += direction[a] * effect[row]
         bound = state[HIGH if direction[a] > 0 else LOW, row]
         if abs((bound - beta[row]) / direction[a]) < room:
             room, blocker, wall = abs((bound - beta[row]) / direction[a]), row, bound
