@@ -60,7 +60,8 @@ CASES = [
     _case("logistic", LETTER, _logistic("newton-cholesky")),
     _case("logistic", FASHION_PART, _logistic("newton-cg")),
     _case("logistic", TALL, _logistic("lbfgs")),
-    _case("logistic", WIDE, _logistic("newton-cg")),
+    # At the default tolerance, the peer stops 0.5% above the optimum here.
+    _case("logistic", WIDE, _logistic("newton-cg", tol=1e-5)),
     _case("logistic", SPARSE, _logistic("liblinear", dual=True)),
     _case("logistic", TOPICS, _logistic("newton-cg")),
     _case("logistic", SPARSE, _logistic("liblinear", l1_ratio=1), penalty="l1"),

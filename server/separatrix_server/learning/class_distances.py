@@ -11,38 +11,35 @@ from separatrix_server.learning.threads import blocks, in_threads
 
 _BLOCK_WORK = 1_000_000
 # Sparse rows up to this wide are filled in, which is as fast and gives the bits of dense rows.
-_NARROW = 128
+_MOST_FILLED = 128
 
 
 class ClassDistances:
     def __init__(self, means: Array, scales: Array) -> None:
         """`scales` has a row for each class, or one for all."""
-        self._means, self._scales = read_only(means), read_only(scales)
+        self._means, self._arrays = means, (read_only(means), read_only(scales))
+        self._dense = _narrow_distances if means.shape[1] < 32 else _wide_distances
 
     @cached_property
     def _from_zero(self) -> Array:
         out = np.empty((1, len(self._means)))
-        _dense_distances(read_only(np.zeros((1, self._means.shape[1]))), *self._arrays, out)
+        self._dense(read_only(np.zeros((1, self._means.shape[1]))), *self._arrays, out)
         return out[0]
-
-    @property
-    def _arrays(self) -> tuple[Array, Array]:
-        return self._means, self._scales
 
     def squared(self, x: Matrix) -> Array:
         """(rows, classes) of Σ ((x - mean) × scale)²."""
         rows, features = x.shape
         out = np.empty((rows, len(self._means)))
         if isinstance(x, np.ndarray) and x.size * len(self._means) <= _BLOCK_WORK:
-            _dense_distances(x, *self._arrays, out)
+            self._dense(x, *self._arrays, out)
             return out
-        filled = isinstance(x, np.ndarray) or features <= _NARROW
+        filled = isinstance(x, np.ndarray) or features <= _MOST_FILLED
         row_work = (features if filled else 8 * x.size // max(1, rows)) + 8
         from_zero = None if filled else self._from_zero
 
         def measure(part: slice) -> None:
             if isinstance(x, np.ndarray) or from_zero is None:
-                _dense_distances(dense(x[part]), *self._arrays, out[part])
+                self._dense(dense(x[part]), *self._arrays, out[part])
             else:
                 stored = (x.data, x.indices, x.indptr[part.start :])
                 _sparse_distances(*stored, *self._arrays, from_zero, out[part])
@@ -57,7 +54,7 @@ def _scaled_gap(value: float, mean: float, scale: float) -> float:
 
 
 @vector_kernel
-def _dense_distances(x: Array, means: Array, scales: Array, out: Array) -> None:
+def _wide_distances(x: Array, means: Array, scales: Array, out: Array) -> None:
     """By differences: |x|² - 2 x·m + |m|² would cancel at a large offset."""
     classes, features = means.shape
     for row in range(len(x)):
@@ -71,6 +68,28 @@ def _dense_distances(x: Array, means: Array, scales: Array, out: Array) -> None:
                 first += a * a
                 second += b * b
             out[row, p], out[row, q] = first, second
+
+
+@vector_kernel
+def _narrow_distances(x: Array, means: Array, scales: Array, out: Array) -> None:
+    """Short rows do not fill a vector, so a block is turned on its side and its rows do."""
+    classes, features = means.shape
+    turned, totals = np.empty((features, 64)), np.empty(64)
+    for start in range(0, len(x), 64):
+        rows = min(64, len(x) - start)
+        for i in range(rows):
+            for j in range(features):
+                turned[j, i] = x[start + i, j]
+        for k in range(classes):
+            for i in range(rows):
+                totals[i] = 0.0
+            for j in range(features):
+                mean, scale = means[k, j], scales[min(k, len(scales) - 1), j]
+                for i in range(rows):
+                    gap = _scaled_gap(turned[j, i], mean, scale)
+                    totals[i] += gap * gap
+            for i in range(rows):
+                out[start + i, k] = totals[i]
 
 
 @kernel

@@ -12,9 +12,9 @@ import numpy as np
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.chunks import Chunks, Rows, Work, dense
 from separatrix_server.learning.compiled import kernel
-from separatrix_server.learning.fitting import Problem, Shape, Step
+from separatrix_server.learning.fitting import Problem, Shape
 from separatrix_server.learning.model import Array
-from separatrix_server.learning.threads import ThreadCrew, blocks, thread_count
+from separatrix_server.learning.threads import blocks, thread_count
 
 _SCATTER_ROWS = 1024  # in one product
 
@@ -121,23 +121,6 @@ def deviations(rows: Rows, means: Array, classes: int) -> Array:
     return result
 
 
-def row_products(rows: Array, scales: Array | float) -> Work[Array]:
-    """(rows, rows) products of rows whose columns are scaled: the small form for wide data."""
-    count, features = rows.shape
-    scales = np.broadcast_to(scales, features)
-
-    def products(part: slice) -> Array:
-        block = rows[:, part] * scales[part]
-        return block @ block.T
-
-    total = np.zeros((count, count))
-    size = min(-(-features // 2), max(1024, (1 << 20) // count))
-    for product in ThreadCrew().map(products, blocks(features, size if count > 100 else 1 << 14)):
-        total += product
-        yield Step()
-    return total
-
-
 def moments_memory(shape: Shape, tables: int) -> int:
     """Bytes for that many (classes, features) tables, in the chunks under way and their sum."""
     cells = max(1, shape.classes) * shape.features
@@ -183,7 +166,13 @@ def _deviate(x: Array, labels: Array, weight: Array, means: Array, result: Array
 
 @kernel
 def _dense_moments(
-    x: Array, labels: Array, weight: Array, counts: Array, means: Array, squares: Array, first: Array
+    x: Array,
+    labels: Array,
+    weight: Array,
+    counts: Array,
+    means: Array,
+    squares: Array,
+    first: Array,
 ) -> None:
     for i in range(x.shape[0]):
         label, w = labels[i], weight[i]

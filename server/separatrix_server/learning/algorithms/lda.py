@@ -12,6 +12,7 @@ from separatrix_server.learning.chunks import Rows, Work
 from separatrix_server.learning.closed_form import softmax_planes, solved
 from separatrix_server.learning.fitting import Algorithm, Fit, Problem, Shape, Step
 from separatrix_server.learning.likelihood.curvature import damped_cholesky
+from separatrix_server.learning.likelihood.row_space import CentredRows
 from separatrix_server.learning.model import Array
 from separatrix_server.learning.models.discriminant import DiscriminantModel
 from separatrix_server.learning.moments import (
@@ -23,7 +24,6 @@ from separatrix_server.learning.moments import (
     inherited_moments,
     mean_gaps,
     require_finite,
-    row_products,
     scatter_memory,
 )
 
@@ -118,7 +118,7 @@ def _inverse_covariance(
         yield Step()
         return lambda sides: cho_solve((factor, True), sides, check_finite=False)
     # Woodbury: (D + ZᵀZ)⁻¹ = D⁻¹ - D⁻¹ Zᵀ (I + Z D⁻¹ Zᵀ)⁻¹ Z D⁻¹.
-    inner = yield from row_products(array, np.sqrt(share / ridge))
+    inner = yield from CentredRows(array, np.zeros(len(ridge)), np.sqrt(share / ridge)).products()
     np.fill_diagonal(inner, inner.diagonal() + 1 + 1e-14 * inner.diagonal().max())
     inner_factor = cho_factor(inner.T, overwrite_a=True, check_finite=False)
     yield Step()

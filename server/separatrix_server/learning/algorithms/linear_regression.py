@@ -8,20 +8,19 @@ import numpy as np
 from scipy.linalg import lapack
 
 from separatrix_server.errors import InvalidInput
-from separatrix_server.learning.chunks import Chunks, Rows, Work, offering
+from separatrix_server.learning.chunks import Chunks, Rows, Work, dense, offering
 from separatrix_server.learning.closed_form import solved
 from separatrix_server.learning.fitting import Algorithm, Fit, Outcome, Problem, Report, Shape, Step
 from separatrix_server.learning.likelihood.columns import narrowed, spread
 from separatrix_server.learning.likelihood.conjugate import conjugate_gradients
 from separatrix_server.learning.likelihood.passes import PRODUCT, RESIDUAL, Origin, Sums, sweep
+from separatrix_server.learning.likelihood.row_space import MOST_VALUES, CentredRows
 from separatrix_server.learning.model import Array, Model
 from separatrix_server.learning.models.linear import LinearModel
 from separatrix_server.learning.moments import (
-    deviations,
     gather_moments,
     gather_scatter,
     require_finite,
-    row_products,
     scatter_memory,
     with_target,
 )
@@ -50,7 +49,7 @@ def _is_direct(rows: int, features: int, sparse: bool) -> bool:
     unknowns = min(rows, features)
     if sparse:
         return features <= 64 or rows * features * max(unknowns, 300) <= _MOST_FILLED_WORK
-    return unknowns <= _MOST_DIRECT
+    return unknowns <= _MOST_DIRECT and (rows > features or rows * features <= MOST_VALUES)
 
 
 def _fit(problem: Problem, params: Params) -> Fit:
@@ -92,20 +91,23 @@ def _by_rows(problem: Problem, ridge: float) -> Work[tuple[Array, Array, float]]
     rows = Rows(problem.x, problem.y, problem.weight)
     moments = yield from gather_moments(problem, squares=True)
     require_finite(moments.squares[0])
-    means = with_target(moments, rows).means
-    centred = deviations(rows, means, 0)
-    x, y = centred[:, :-1], centred[:, -1]
-    gram = yield from row_products(x, 1.0)
+    means, roots = with_target(moments, rows).means[0], np.sqrt(problem.weight)
+    centred = CentredRows(dense(problem.x), means[:-1], np.ones(len(means) - 1))
+    gram = yield from centred.products()
+    gram *= np.outer(roots, roots)
     # Centred rows have one mix that is zero. It is given a length, as no answer contains it.
-    shares = np.sqrt(problem.weight / problem.weight.sum())
-    gram += np.outer(shares * gram.diagonal().mean(), shares)
+    gram += np.outer(roots * (gram.diagonal().mean() / problem.weight.sum()), roots)
     divide, accurate = _pseudo_inverse(gram, ridge)
-    mix, weights, residuals = np.zeros(len(y)), np.zeros(x.shape[1]), y
-    for _ in range(1 if accurate else 3):
+    target = roots * (problem.y - means[-1])
+    mix = divide(target)
+    (weights,) = centred.mixed((roots * mix)[None])
+    residuals = ridge * mix
+    for _ in range(0 if accurate else 2):
+        scores = np.array([(row - means[:-1]) @ weights for row in centred.x])
+        residuals = target - roots * scores
         step = divide(residuals - ridge * mix)
-        mix, weights = mix + step, weights + step @ x
-        residuals = y - x @ weights
-    return weights, means[0], float(residuals @ residuals)
+        mix, weights = mix + step, weights + centred.mixed((roots * step)[None])[0]
+    return weights, means, float(residuals @ residuals)
 
 
 def _pseudo_inverse(gram: Array, ridge: float) -> tuple[Callable[[Array], Array], bool]:
@@ -147,7 +149,9 @@ def _iteratively(whole: Problem, ridge: float) -> Fit:
     units = 1 / np.where(diagonal > 0, diagonal, np.inf) if scaled else diagonal > 0
 
     def passed(what: int, weights: Array, bias: float) -> Work[Sums]:
-        return chunks.fold(partial(sweep, origin, np.append(weights, bias)[:, None], what), Sums.absorb)
+        return chunks.fold(
+            partial(sweep, origin, np.append(weights, bias)[:, None], what), Sums.absorb
+        )
 
     def times(weights: Array) -> Work[Array]:
         return (yield from passed(PRODUCT, weights, 0)).columns[:-1, 0] + ridge * weights

@@ -10,6 +10,7 @@ from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.chunks import Work, offering
 from separatrix_server.learning.fitting import Algorithm, Fit, Outcome, Problem, Shape
 from separatrix_server.learning.likelihood.columns import narrowed, spread
+from separatrix_server.learning.likelihood.curvature import Curvature
 from separatrix_server.learning.likelihood.descent import Descent, notes_on
 from separatrix_server.learning.likelihood.directions import (
     GradientDescent,
@@ -24,12 +25,15 @@ from separatrix_server.learning.likelihood.memory import (
     Memory,
     diagonal_of,
 )
-from separatrix_server.learning.likelihood.objective import Penalty, Point
+from separatrix_server.learning.likelihood.objective import Penalty
 from separatrix_server.learning.likelihood.passes import Origin
+from separatrix_server.learning.likelihood.row_space import MOST_VALUES, RowSpace
 from separatrix_server.learning.likelihood.stochastic import StochasticDescent
 from separatrix_server.learning.model import Array, Model
 from separatrix_server.learning.models.linear import LinearModel
 from separatrix_server.learning.moments import gather_moments, require_finite
+
+_MOST_SPANNING_ROWS = 2500
 
 
 @dataclass(frozen=True)
@@ -47,26 +51,47 @@ class Params:
 
 
 def _fit(problem: Problem, params: Params) -> Fit:
-    features = problem.x.shape[1]
-    objective, memory = yield from _prepare(problem, Penalty.named(params.penalty, params.c))
-    method = _method(objective, params, problem.seed)
+    features, penalty = problem.x.shape[1], Penalty.named(params.penalty, params.c)
+    objective, memory = yield from _prepare(problem, penalty)
+    start = _start(objective, memory)
+    model = partial(_model, memory, features)
+    solved, space = objective, None
+    if _suits_row_space(problem, params, memory):
+        space = yield from offering(RowSpace.of(problem, memory.centre), partial(model, start))
+        solved = LogLoss(space.problem, penalty, Origin(np.zeros(len(space.pivots))))
+    method = _method(solved, params, problem.seed)
 
-    def model(theta: Array, curvature: Array | None = None) -> Model:
-        if curvature is None:
-            curvature = method.curvature.loss if method.curvature else memory.curvature
-        if objective.size > MOST_REMEMBERED:
-            curvature = diagonal_of(curvature)
-        return _model(theta, memory._replace(curvature=curvature), features)
+    def snapshot(theta: Array) -> Model:
+        if space:
+            return model(space.lift(theta))
+        return model(theta, method.curvature.loss if method.curvature else None)
 
     may_separate = params.penalty == "none" and problem.parent is None
     descent = Descent(
-        objective, method, model, params.tolerance, params.max_iterations, may_separate
+        solved, method, snapshot, params.tolerance, params.max_iterations, may_separate
     )
-    point, reason, metrics = yield from descent.run(_start(problem, objective, memory))
+    point, reason, metrics = yield from descent.run(_start(solved, memory))
+    theta = space.lift(point.theta) if space else point.theta
+    recent = method.curvature if not space and method.curvature_at < 1.1 * point.value else None
     curvature = yield from offering(
-        _final_curvature(problem, objective, method, point), partial(model, point.theta)
+        _final_curvature(problem, objective, theta, recent), partial(model, theta)
     )
-    return Outcome(model(point.theta, curvature), reason, metrics, notes_on(reason))
+    return Outcome(model(theta, curvature), reason, metrics, notes_on(reason))
+
+
+def _suits_row_space(problem: Problem, params: Params, memory: Memory) -> bool:
+    rows, features = problem.x.shape
+    # The rows' products are rounded, which must stay small beside the penalty.
+    stiffness = params.c * problem.weight.max() * (memory.variances + memory.means.var(0)).sum()
+    return (
+        isinstance(problem.x, np.ndarray)
+        and problem.parent is None
+        and params.penalty == "l2"
+        and params.solver not in ("gd", "sgd")
+        and max(2 * rows, 256) <= features <= MOST_VALUES / rows
+        and rows <= min(1000 + 250 * problem.classes, _MOST_SPANNING_ROWS)
+        and 1e-100 < stiffness < 1e9
+    )
 
 
 def _prepare(problem: Problem, penalty: Penalty) -> Work[tuple[LogLoss, Memory]]:
@@ -89,11 +114,11 @@ def _prepare(problem: Problem, penalty: Penalty) -> Work[tuple[LogLoss, Memory]]
     return objective, Memory(columns, centre, moments.counts, moments.means, variances, guess)
 
 
-def _start(problem: Problem, objective: LogLoss, memory: Memory) -> Array:
+def _start(objective: LogLoss, memory: Memory) -> Array:
     if objective.anchor:
         return objective.anchor.theta
     theta, priors = np.zeros(objective.size), np.log(memory.counts)
-    theta[objective.weights :] = np.diff(priors) if problem.classes == 2 else priors - priors.mean()
+    theta[objective.weights :] = np.diff(priors) if len(priors) == 2 else priors - priors.mean()
     return theta
 
 
@@ -112,20 +137,23 @@ def _method(objective: LogLoss, params: Params, seed: int) -> Method:
 
 
 def _final_curvature(
-    problem: Problem, objective: LogLoss, method: Method, point: Point
+    problem: Problem, objective: LogLoss, theta: Array, recent: Curvature | None
 ) -> Work[Array]:
-    """The curvature to remember. The solver's last will do if it is recent and whole enough."""
-    whole, last, anchor = objective.size <= MOST_REMEMBERED, method.curvature, objective.anchor
-    if anchor and anchor.replay and problem.parent:
-        # Stand-ins count once, for the class that they came with, or updates would ever stiffen.
-        if len(problem.parent.positions) == problem.classes:
-            objective.anchor, last = anchor._replace(replay=None), None
-    if last and method.curvature_at < 1.1 * point.value and (last.loss.ndim == 2 or not whole):
-        return last.loss
-    return (yield from objective.curvature(point.theta, math.inf if whole else 0)).loss
+    """The curvature to remember. A recent one will do if it is whole enough."""
+    whole, anchor = objective.size <= MOST_REMEMBERED, objective.anchor
+    # Stand-ins count once, for the class that they came with, or updates would ever stiffen.
+    grown = problem.parent and len(problem.parent.positions) < problem.classes
+    if anchor and anchor.replay and not grown:
+        objective.anchor = anchor._replace(replay=None)
+    elif recent and (recent.loss.ndim == 2 or not whole):
+        return recent.loss
+    return (yield from objective.curvature(theta, math.inf if whole else 0)).loss
 
 
-def _model(theta: Array, memory: Memory, features: int) -> LinearModel:
+def _model(memory: Memory, features: int, theta: Array, curvature: Array | None = None) -> Model:
+    if curvature is not None:
+        kept = curvature if len(theta) <= MOST_REMEMBERED else diagonal_of(curvature)
+        memory = memory._replace(curvature=kept)
     theta = theta.reshape(len(memory.columns) + 1, -1)
     bias = theta[-1] - memory.centre @ theta[:-1]
     arrays = {

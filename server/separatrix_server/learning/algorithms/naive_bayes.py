@@ -77,7 +77,9 @@ def _counted(problem: Problem, params: Params) -> Work[Model]:
     task = partial(_tally, classes, float(params.binarize) if bernoulli else _COUNT_VALUES)
     found = yield from Chunks.of(problem, result=classes * features).fold(task, _Tallies.absorb)
     if problem.parent:
-        found.absorb(_Tallies(inherited(problem, "counts"), inherited(problem, "tallies", features)))
+        found.absorb(
+            _Tallies(inherited(problem, "counts"), inherited(problem, "tallies", features))
+        )
     weights, bias = np.empty((classes, features)), np.log(found.counts / found.counts.sum())
     fill = _bernoulli_planes if bernoulli else _multinomial_planes
 

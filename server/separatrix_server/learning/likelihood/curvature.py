@@ -12,6 +12,7 @@ from separatrix_server.learning.threads import in_threads
 
 class Curvature(ABC):
     exact = False
+    cost = 4.0  # of measuring it, in evaluations of the loss
 
     def __init__(self, loss: Array, penalty: Array | float) -> None:
         self.loss = loss  # that of the loss alone: a whole matrix, or its diagonal

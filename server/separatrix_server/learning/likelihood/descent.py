@@ -14,9 +14,11 @@ from separatrix_server.learning.likelihood.directions import Method
 from separatrix_server.learning.likelihood.objective import Objective, Point
 from separatrix_server.learning.model import Array, Model
 
-# A gap g to the optimum moves a training row's probability by at most √(g / 2), and by far less
-# where many rows and many parameters share it.
-_DEFAULT_GAP = 2e-6
+# For each parameter, counting at least 50. A gap g to the optimum moves a training row's
+# probability by at most √(g / 2), and by less where many parameters share it. New rows can lie
+# where the training rows hardly bend the loss, so it is also the most allowed relative to that.
+_DEFAULT_GAP = 4e-8
+_MOST_FAILURES = 3  # searches in a row that gain nothing
 _ROUNDING = 1e-14  # of a summed loss
 
 _SEPARATED_NOTE = (
@@ -46,10 +48,11 @@ class Descent:
         slope = self.objective.slope(point)
         values = [point.value]
         reason: StopReason | None = None
-        stalled = False
+        failures = 0
         while reason is None:
             direction = yield from self.method.direction(point, slope)
             promised = -float(slope @ direction)
+            outlook = self.method.outlook(slope, promised)
             reached = yield from self._search(point, direction, promised)
             if reached:
                 self.method.moved(point, reached)
@@ -57,17 +60,15 @@ class Descent:
             else:
                 self.method.restart()
             values.append(point.value)
-            reason = self._reason(values, promised, stuck=stalled and not reached)
-            stalled = not reached
+            failures = 0 if reached else failures + 1
+            reason = self._reason(values, outlook, stuck=failures >= _MOST_FAILURES)
             report = self._report(len(values) - 1, point, slope, last=reason is not None)
             yield Step([report], partial(self.model, point.theta), checkpoint=True)
         if self.may_separate and (yield from self._separated(point, reason)):
             reason = "separated"
         return point, reason, dict(report.metrics)
 
-    def _search(
-        self, point: Point, direction: Array, promised: float
-    ) -> Work[Point | None]:
+    def _search(self, point: Point, direction: Array, promised: float) -> Work[Point | None]:
         """Backtrack to a sufficient decrease. With L1, a weight that would cross zero stops."""
         noise, length = _ROUNDING * point.value, 1.0
         while 0 < promised < math.inf and (length == 1 or length * promised > noise):
@@ -83,23 +84,23 @@ class Descent:
             yield Step()
         return None
 
-    def _reason(self, values: list[float], promised: float, *, stuck: bool) -> StopReason | None:
+    def _reason(self, values: list[float], outlook: float, *, stuck: bool) -> StopReason | None:
         objective, iteration, value = self.objective, len(values) - 1, values[-1]
         if self.may_separate and value < objective.least_weight / 100:
             return "separated"
         if self.tolerance is None:
             unit = min(1.0, objective.total_weight / objective.rows)
-            goal = _DEFAULT_GAP * unit * max(1.0, objective.size / 50)
+            goal = _DEFAULT_GAP * min(unit * max(50, objective.size), value)
         else:
             goal = self.tolerance * value
         # A method that knows little of the curvature promises too little, so its recent gains
         # count as well.
         window = self.method.window(iteration)
         gained = values[-1 - window] - value if window <= iteration else math.inf
-        if max(promised / 2, gained) <= max(goal, 10 * _ROUNDING * value) or promised == 0:
+        if max(outlook / 2, gained) <= max(goal, 10 * _ROUNDING * value) or outlook == 0:
             return "converged"
         if stuck:
-            return "converged" if promised <= 1e-10 * value else "no_progress"
+            return "converged" if outlook <= 1e-10 * value else "no_progress"
         return "iteration_limit" if iteration >= self.max_iterations else None
 
     def _separated(self, point: Point, reason: StopReason) -> Work[bool]:
@@ -130,5 +131,7 @@ class Descent:
         norm = math.sqrt(slope @ slope)
         metrics = {"loss": point.value / total, "gradient_norm": norm / total}
         if self.objective.penalty.l1:
-            metrics["nonzero_weights"] = float(np.count_nonzero(point.theta[: self.objective.weights]))
+            metrics["nonzero_weights"] = float(
+                np.count_nonzero(point.theta[: self.objective.weights])
+            )
         return Report(iteration, metrics, keep=last)

@@ -3,13 +3,14 @@
 import math
 from abc import ABC, abstractmethod
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import daxpy
 
 from separatrix_server.learning.chunks import Work
 from separatrix_server.learning.likelihood.conjugate import conjugate_gradients
-from separatrix_server.learning.likelihood.curvature import Curvature, Whole
+from separatrix_server.learning.likelihood.curvature import Curvature, Diagonal, Whole
 from separatrix_server.learning.likelihood.lasso import lasso_step
 from separatrix_server.learning.likelihood.objective import Objective, Point
 from separatrix_server.learning.model import Array
@@ -21,6 +22,23 @@ def history_length(size: int) -> int:
     return max(3, min(20, _HISTORY_NUMBERS // (2 * size)))
 
 
+class Secant(NamedTuple):
+    step: Array
+    change: Array  # in the gradient
+    product: float
+
+    @classmethod
+    def between(cls, before: Point, after: Point, objective: Objective) -> "Secant":
+        step, change = after.theta - before.theta, after.gradient - before.gradient
+        if objective.penalty.l1:
+            change *= step != 0
+        return cls(step, change, float(step @ change))
+
+    def scale(self, curvature: Curvature) -> float:
+        """Barzilai and Borwein's step length, which corrects the size of the curvature."""
+        return float(self.product / (self.change @ curvature.solve(self.change)))
+
+
 class Method(ABC):
     keeps_signs = True  # with L1, its directions hold only until a weight reaches zero
 
@@ -28,10 +46,14 @@ class Method(ABC):
         self.objective = objective
         self.curvature: Curvature | None = None
         self.curvature_at = math.inf  # the objective's value where that was measured
-        self._iteration = self._due = 0
+        self._iteration, self._due = 0, 0.0
 
     @abstractmethod
     def direction(self, point: Point, slope: Array) -> Work[Array]: ...
+
+    def outlook(self, slope: Array, promised: float) -> float:
+        """Twice the gain that is left, given what the direction promises to first order."""
+        return abs(promised)
 
     def moved(self, before: Point, after: Point) -> None:
         self._iteration += 1
@@ -52,18 +74,16 @@ class Method(ABC):
 
     def _metric(self, point: Point, budget: float) -> Work[Curvature]:
         """The curvature, measured ever more rarely, and only while that can change it."""
-        due = self._iteration >= self._due
-        if due:
-            self._due = 2 * self._iteration + 1
-        if self.curvature is None or (
-            due
-            and (
-                self.curvature_at > 1.1 * point.value
-                or self.objective.worth_renewing(self.curvature, budget)
-            )
-        ):
-            return (yield from self._renew(point, budget))
-        return self.curvature
+        known = self.curvature
+        if known is not None:
+            if self._iteration < self._due:
+                return known
+            stale = self.curvature_at > (1.1 if isinstance(known, Diagonal) else 1.01) * point.value
+            if not (stale or self.objective.worth_renewing(known, budget)):
+                return known
+        curvature = yield from self._renew(point, budget)
+        self._due = self._iteration + max(curvature.cost / 2, self._iteration / 2)
+        return curvature
 
     def _solve(self, curvature: Curvature, vector: Array) -> Array:
         solved = curvature.solve(vector)
@@ -86,15 +106,13 @@ class Lbfgs(Method):
 
     def __init__(self, objective: Objective) -> None:
         super().__init__(objective)
-        self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=history_length(objective.size))
-
-    def _budget(self) -> float:
-        return 0 if self.objective.penalty.l1 else 3 + 2 * self._iteration
+        self._pairs: deque[Secant] = deque(maxlen=history_length(objective.size))
 
     def direction(self, point: Point, slope: Array) -> Work[Array]:
-        earlier = type(self.curvature)
-        curvature = yield from self._metric(point, self._budget())
-        if self.curvature_at == point.value and curvature.__class__.__name__ != "Diagonal":
+        earlier = self.curvature
+        budget = 0 if self.objective.penalty.l1 else 3 + 2 * self._iteration
+        curvature = yield from self._metric(point, budget)
+        if curvature is not earlier and not isinstance(curvature, Diagonal):
             self._pairs.clear()
         vector, shares = -slope, []
         for step, change, product in reversed(self._pairs):
@@ -102,47 +120,55 @@ class Lbfgs(Method):
             vector = daxpy(change, vector, a=-shares[-1])
         vector = self._solve(curvature, vector)
         if self._pairs:
-            vector *= self._scale(curvature)
+            vector *= self._pairs[-1].scale(curvature)
         for (step, change, product), share in zip(self._pairs, reversed(shares), strict=True):
             vector = daxpy(step, vector, a=share - float(change @ vector) / product)
         return self._confined(vector, point, slope)
 
-    def _scale(self, curvature: Curvature) -> float:
-        """Barzilai and Borwein's step length, which corrects the size of the curvature."""
-        _, change, product = self._pairs[-1]
-        return product / float(change @ curvature.solve(change))
-
     def moved(self, before: Point, after: Point) -> None:
         super().moved(before, after)
-        step, change = after.theta - before.theta, after.gradient - before.gradient
-        if self.objective.penalty.l1:
-            change *= step != 0
-        if (product := float(step @ change)) > 0:
-            self._pairs.append((step, change, product))
+        if (secant := Secant.between(before, after, self.objective)).product > 0:
+            self._pairs.append(secant)
 
     def restart(self) -> None:
         super().restart()
         self._pairs.clear()
 
     def window(self, iteration: int) -> int:
-        return iteration // 20 if isinstance(self.curvature, Whole) else 1 + iteration // 20
+        return iteration // 20 if isinstance(self.curvature, Whole) else 1 + iteration // 10
 
 
-class GradientDescent(Lbfgs):
+class FirstOrder(Method):
+    """A method with a learning rate, whose steps may be small for no better reason than that."""
+
+    def outlook(self, slope: Array, promised: float) -> float:
+        assert self.curvature is not None
+        return float(slope @ self.curvature.solve(slope))
+
+    def window(self, iteration: int) -> int:
+        return 3 + iteration // 5
+
+
+class GradientDescent(FirstOrder):
     """Steepest descent on columns scaled to equal curvature."""
 
     def __init__(self, objective: Objective, learning_rate: float | None) -> None:
         super().__init__(objective)
-        self._pairs = deque(maxlen=1)
-        self._first_rate = learning_rate or 1.0
+        self._rate = learning_rate or 1.0
 
     def direction(self, point: Point, slope: Array) -> Work[Array]:
         curvature = yield from self._metric(point, 0)
-        rate = self._first_rate if self._iteration == 0 else 1.0
-        return self._solve(curvature, slope) * -(self._scale(curvature) if self._pairs else rate)
+        return self._solve(curvature, slope) * -self._rate
 
-    def window(self, iteration: int) -> int:
-        return 3 + iteration // 5
+    def moved(self, before: Point, after: Point) -> None:
+        super().moved(before, after)
+        assert self.curvature is not None
+        secant = Secant.between(before, after, self.objective)
+        self._rate = secant.scale(self.curvature) if secant.product > 0 else 1.0
+
+    def restart(self) -> None:
+        super().restart()
+        self._rate = 1.0
 
 
 class Newton(Method):

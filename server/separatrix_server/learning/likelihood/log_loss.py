@@ -21,7 +21,7 @@ from separatrix_server.learning.likelihood.curvature import (
 from separatrix_server.learning.likelihood.hessian_sample import REST, Sample, draw_sample
 from separatrix_server.learning.likelihood.objective import Objective, Penalty
 from separatrix_server.learning.likelihood.passes import DIAGONAL, GRADIENT, Origin, Sums, sweep
-from separatrix_server.learning.model import Array
+from separatrix_server.learning.model import Array, read_only
 from separatrix_server.learning.threads import blocks, in_threads
 
 T = TypeVar("T")
@@ -54,11 +54,11 @@ class LogLoss(Objective):
         self.anchor: Anchor | None = None
         self.data = Rows(problem.x, problem.y, problem.weight)
         # Costs are counted in the multiply-adds of a matrix product that take as long.
-        per_value = 4 + 2 * planes if isinstance(problem.x, np.ndarray) else 20 + 8 * planes
-        work = problem.x.size * per_value + self.rows * (60 + 30 * planes)
-        self._pass_cost = work + 150 * self.size + 2e6
-        chunks = Chunks.of(problem, work / max(1, problem.x.size) / 10, self.size)
-        parts = [rows._replace(y=rows.y.astype(np.float64)) for rows in chunks.parts]
+        per_value = 16 + 6 * planes if isinstance(problem.x, np.ndarray) else 60 + 40 * planes
+        work = problem.x.size * per_value + self.rows * (150 + 40 * planes)
+        self._pass_cost = work + 1000 * self.size + 4e6
+        chunks = Chunks.of(problem, work / max(1, problem.x.size) / 30, self.size)
+        parts = [rows._replace(y=read_only(rows.y.astype(np.float64))) for rows in chunks.parts]
         self._chunks = Chunks(parts, chunks.crew)
 
     def sum_over(self, rows: Rows, theta: Array) -> Sums:
@@ -91,19 +91,24 @@ class LogLoss(Objective):
         plenty = 2_000_000 // (pairs * self.width * (self.width + 60))
         return max(plenty, self.width * max(4, (60 if self.penalty.l1 else 30) // self.planes))
 
+    def _cost(self, kind: type[Curvature]) -> float:
+        """In evaluations of the loss. Infinite for a kind that is too large to hold."""
+        width, size, drawn = self.width, self.size, min(self.rows, self._quota(kind))
+        if kind is Whole and size <= MOST_WHOLE:
+            pair = drawn * width * (width + 120) + 40 * self.rows
+            work = max(1, math.comb(self.planes, 2)) * pair + size**2 * (size / 2 + 300)
+        elif kind is PerPlane and width <= _MOST_BLOCK_WIDTH and size * width <= MOST_PER_PLANE:
+            work = self.planes * (width**2 * (drawn / 4 + width / 4 + 100) + 1e7)
+        else:
+            return math.inf
+        return 1 + work / self._pass_cost
+
     def _kind(self, budget: float) -> type[Curvature]:
         """The fullest kind of curvature that the budget buys."""
-        width, planes, spare = self.width, self.planes, (budget - 1) * self._pass_cost
-        if self.size <= MOST_WHOLE:
-            drawn = min(self.rows, self._quota(Whole))
-            pair = drawn * width * (width + 60) / 2 + 20 * self.rows
-            if max(1, math.comb(planes, 2)) * pair + self.size**2 * (self.size / 3 + 100) < spare:
-                return Whole
-        if width <= _MOST_BLOCK_WIDTH and self.size * width <= MOST_PER_PLANE:
-            plane = width**2 * (min(self.rows, self._quota(PerPlane)) / 4 + width / 4 + 500) + 2e6
-            if planes * plane < spare and not self.penalty.l1:
-                return PerPlane
-        return Diagonal
+        if budget and self.anchor and self.anchor.curvature.ndim == 2:
+            return Whole  # an update's Hessian is mostly remembered, and is needed at the end
+        kinds = (Whole,) if self.penalty.l1 else (Whole, PerPlane)
+        return next((kind for kind in kinds if self._cost(kind) < budget), Diagonal)
 
     def worth_renewing(self, curvature: Curvature, budget: float) -> bool:
         return not isinstance(curvature, self._kind(budget))
@@ -114,6 +119,11 @@ class LogLoss(Objective):
         if kind is Diagonal:
             sums = yield from self._fold(partial(sweep, self.origin, theta, DIAGONAL), Sums.absorb)
             return Diagonal(self._anchored(sums.columns.ravel()), penalty)
+        curvature = yield from self._sampled(kind, theta, penalty)
+        curvature.cost = self._cost(kind)
+        return curvature
+
+    def _sampled(self, kind: type[Curvature], theta: Array, penalty: Array) -> Work[Curvature]:
         share = self._quota(kind) / self.rows
         if kind is Whole:
             pairs = np.array(list(combinations(range(max(2, self.planes)), 2)))

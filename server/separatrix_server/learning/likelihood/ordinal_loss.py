@@ -105,7 +105,13 @@ def _respond(scores: Array, y: Array, weight: Array, thresholds: Array, gradient
 
 @kernel
 def _bend(
-    centred: Array, scores: Array, y: Array, weight: Array, thresholds: Array, own: Array, mixed: Array
+    centred: Array,
+    scores: Array,
+    y: Array,
+    weight: Array,
+    thresholds: Array,
+    own: Array,
+    mixed: Array,
 ) -> None:
     """Add up the thresholds' curvature, and scale each row by the root of its own."""
     for i in range(len(y)):

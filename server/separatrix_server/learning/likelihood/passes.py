@@ -246,7 +246,7 @@ def _dense_planes(
     return loss
 
 
-@vector_kernel
+@kernel
 def _sparse_plane(
     values: Array,
     columns: Array,
@@ -275,11 +275,14 @@ def _sparse_plane(
         for i in range(start, stop):
             response = scores[i - start]
             sums[len(centre)] += response
-            for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-                value, j = values[at], columns[at]
-                if what == DIAGONAL:
-                    value *= value - 2 * centre[j]
-                sums[j] += response * value
+            stored = range(np.uint64(starts[i]), np.uint64(starts[i + 1]))
+            if what == DIAGONAL:
+                for at in stored:
+                    j = columns[at]
+                    sums[j] += response * values[at] * (values[at] - 2 * centre[j])
+            else:
+                for at in stored:
+                    sums[columns[at]] += response * values[at]
     return loss
 
 
@@ -330,7 +333,13 @@ def _sparse_planes(
 @kernel
 def _centre_sums(centre: Array, what: int, out: Array) -> None:
     """Σ r (x - c) = Σ r x - c Σ r, and Σ r (x - c)² = Σ r x (x - 2c) + c² Σ r."""
-    for j in range(len(centre)):
-        factor = centre[j] ** 2 if what == DIAGONAL else -centre[j]
-        for k in range(out.shape[1]):
-            out[j, k] += factor * out[len(centre), k]
+    features, planes = len(centre), out.shape[1]
+    if planes == 1:  # a loop of its own, which vectorises
+        sums, total = out.ravel(), out[features, 0]
+        for j in range(features):
+            sums[j] += total * centre[j] * (centre[j] if what == DIAGONAL else -1.0)
+        return
+    for j in range(features):
+        factor = centre[j] * (centre[j] if what == DIAGONAL else -1.0)
+        for k in range(planes):
+            out[j, k] += factor * out[features, k]

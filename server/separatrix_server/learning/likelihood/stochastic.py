@@ -6,7 +6,7 @@ import numpy as np
 
 from separatrix_server.learning.chunks import Rows, Work
 from separatrix_server.learning.fitting import Step
-from separatrix_server.learning.likelihood.directions import Method
+from separatrix_server.learning.likelihood.directions import FirstOrder
 from separatrix_server.learning.likelihood.log_loss import LogLoss
 from separatrix_server.learning.likelihood.objective import Point
 from separatrix_server.learning.model import Array
@@ -15,7 +15,7 @@ _BATCHES = 16  # in an epoch
 _MOST_NUMBERS = 1 << 20  # in a batch
 
 
-class StochasticDescent(Method):
+class StochasticDescent(FirstOrder):
     """The direction is where one epoch of steps ends. The rate follows how well that went."""
 
     keeps_signs = False
@@ -60,7 +60,4 @@ class StochasticDescent(Method):
 
     def restart(self) -> None:
         super().restart()
-        self._rate /= 100
-
-    def window(self, iteration: int) -> int:
-        return 3 + iteration // 5
+        self._rate = min(self._rate, 1 / _BATCHES) / 10

@@ -32,12 +32,16 @@ class GaussianModel(Model):
     @cached_property
     def _densities(self) -> tuple[ClassDistances, Array]:
         """Distances in units of √2 standard deviations, and each class's score at its mean."""
-        counts, variances, floors = (self.arrays[name] for name in ("counts", "variances", "floors"))
+        counts, variances, floors = (
+            self.arrays[name] for name in ("counts", "variances", "floors")
+        )
         varying = np.flatnonzero(floors)
         scales = np.zeros(variances.shape)
 
         def log_peak(label: int) -> float:
-            scale = scales[label, varying] = (2 * (variances[label, varying] + floors[varying])) ** -0.5
+            scale = scales[label, varying] = (
+                2 * (variances[label, varying] + floors[varying])
+            ) ** -0.5
             return float(np.log(scale).sum() - len(scale) * np.log(np.pi) / 2)
 
         peaks = np.log(counts / counts.sum()) + in_threads(log_peak, range(len(counts)))

@@ -1,0 +1,86 @@
+"""With more columns than rows, an L2 optimum is a mix of the rows, and is found among those."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from separatrix_server.learning.chunks import Work
+from separatrix_server.learning.compiled import kernel
+from separatrix_server.learning.fitting import Problem, Step
+from separatrix_server.learning.model import Array, read_only
+from separatrix_server.learning.threads import ThreadCrew, blocks, in_threads
+
+MOST_VALUES = 1 << 25  # larger data stays in its row chunks
+_BLOCK_VALUES = 1 << 19
+
+
+class CentredRows(NamedTuple):
+    """(x - centre) × scales, which is made only a block of columns at a time."""
+
+    x: Array
+    centre: Array
+    scales: Array
+
+    def _block(self, part: slice) -> Array:
+        block = np.empty((len(self.x), part.stop - part.start))
+        centre, scales = read_only(self.centre[part]), read_only(self.scales[part])
+        _fill_block(read_only(self.x), part.start, centre, scales, block)
+        return block
+
+    def products(self) -> Work[Array]:
+        """(rows, rows)"""
+        rows, features = self.x.shape
+
+        def product(part: slice) -> Array:
+            block = self._block(part)
+            return block @ block.T
+
+        size = max(1024, _BLOCK_VALUES // rows)
+        if features > size:
+            size = -(-features // (2 * -(-features // (2 * size))))  # an even number of blocks
+        total = np.zeros((rows, rows))
+        for part in ThreadCrew().map(product, blocks(features, size)):
+            total += part
+            yield Step()
+        return total
+
+    def mixed(self, mixes: Array) -> Array:
+        """(n, features) from (n, rows)."""
+        parts = blocks(self.x.shape[1], max(64, _BLOCK_VALUES // (4 * len(self.x))))
+        return np.hstack(in_threads(lambda part: mixes @ self._block(part), parts))
+
+
+class RowSpace(NamedTuple):
+    """The centred rows in an orthonormal basis of their own span. Lengths and scores are kept."""
+
+    problem: Problem
+    rows: CentredRows
+    pivots: Array  # the rows that span the others
+
+    @classmethod
+    def of(cls, problem: Problem, centre: Array) -> Work["RowSpace"]:
+        rows = CentredRows(problem.x, centre, np.ones(len(centre)))
+        products = yield from rows.products()
+        # Pivoting puts the longest directions first, so that a diagonal curvature goes a long way.
+        factor, order, rank, _ = lapack.dpstrf(products.T, lower=True, overwrite_a=True)
+        x = np.empty((len(order), rank))
+        x[order - 1] = np.tril(factor[:, :rank])
+        return cls(replace(problem, x=read_only(x)), rows, order[:rank] - 1)
+
+    def lift(self, theta: Array) -> Array:
+        """Flat coefficients on the basis, as flat coefficients on the centred columns."""
+        theta = theta.reshape(len(self.pivots) + 1, -1)
+        mixes = np.zeros((len(self.rows.x), theta.shape[1]))
+        spanning = self.problem.x[self.pivots].T
+        mixes[self.pivots] = solve_triangular(spanning, theta[:-1], check_finite=False)
+        return np.vstack([self.rows.mixed(mixes.T).T, theta[-1]]).ravel()
+
+
+@kernel
+def _fill_block(x: Array, first: int, centre: Array, scales: Array, block: Array) -> None:
+    for i in range(len(block)):
+        row = x[i, first:]
+        for j in range(len(centre)):
+            block[i, j] = (row[j] - centre[j]) * scales[j]
