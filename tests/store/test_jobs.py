@@ -86,17 +86,15 @@ def test_a_data_set_serves_many_jobs_and_a_single_use_one_goes(server, client, n
     eventually(lambda: not any(folder.iterdir()))
 
 
-def kill_workers(server):
-    for worker in server.workers():
-        worker.kill()
-
-
 def test_a_job_runs_again_when_its_worker_dies_and_fails_if_that_goes_on(server, client, name):
     job = submit_endless(client, name)
-    steps = job.iterations()
-    for attempt in (1, 2, 3):
-        next(step for step in steps if step.attempt == attempt)
-        kill_workers(server)
+    killed = 0
+    for step in job.iterations():
+        if step.attempt > killed:
+            killed = step.attempt
+            for worker in server.workers():
+                worker.kill()
+    assert job.refresh().attempt == 3
     with pytest.raises(InternalError, match="worker died 3 times") as failure:
         job.result()
     assert failure.value.reason == "WORKER_CRASHED"

@@ -1,7 +1,7 @@
 """Follows jobs. The database is the truth; this only saves watchers from polling it."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 
 from separatrix.v1.training_pb2 import Iteration, Job
@@ -108,7 +108,7 @@ class JobFeed:
 
     def follow(
         self, job_id: str, caller: Caller, after: int | None = None
-    ) -> Iterator[list[Iteration] | Job]:
+    ) -> Generator[list[Iteration] | Job, None, None]:
         """The events after a sequence number (none for None), and then the ended job."""
         if after is not None and after < 0:
             raise InvalidInput(f"after_sequence may not be negative, and is {after}")

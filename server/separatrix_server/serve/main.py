@@ -39,6 +39,7 @@ def serve(settings: Settings) -> None:
             _share_metrics(stack)
 
         from separatrix_server.serve.replica import serving, stop_signal
+        from separatrix_server.web.server import serving_http
         from separatrix_server.workers.warm_up import is_compiled
 
         stopping = stop_signal()
@@ -50,6 +51,7 @@ def serve(settings: Settings) -> None:
         siblings = Siblings(settings.model_copy(update={"port": port}))
         after_drain.callback(siblings.wait)
         stack.callback(siblings.terminate)
+        stack.enter_context(serving_http(service, http_socket, port))
 
         scheme = "https" if settings.tls_cert else "http"
         shown = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host

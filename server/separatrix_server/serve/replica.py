@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 
 from threadpoolctl import threadpool_limits
 
+from separatrix_server.app.metrics import WORKERS
 from separatrix_server.app.service import Service
 from separatrix_server.learning.compiled import start_compiler
 from separatrix_server.learning.threads import core_count
@@ -58,6 +59,7 @@ def serving(settings: Settings, index: int) -> Iterator[tuple[Service, int]]:
     with closing(store.database):
         service = Service(store, settings, _workers(settings, index), not (url or index))
         server = RpcServer(service, address_of(settings.host, settings.port))
+        WORKERS.labels(str(index)).set(service.runner.workers)
         threading.Thread(target=start_compiler, daemon=True).start()
         gc.freeze()  # a full collection of everything imported would stall calls for 100 ms
         try:

@@ -4,7 +4,9 @@ import hashlib
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +16,12 @@ from filelock import FileLock, Timeout
 from scipy.sparse import csr_array
 
 import separatrix_server
+from separatrix.table import Column, Table
+from separatrix.wire.cells import string_column
 from separatrix.wire.enums import enum_words
 from separatrix.wire.params import ALGORITHMS, DEFAULT_ALGORITHM
 from separatrix_server.errors import Refusal
-from separatrix_server.features.encoder import EncodingOptions
+from separatrix_server.features.encoder import EncodingOptions, fit_encoder
 from separatrix_server.learning.catalog import algorithm_names, find_algorithm
 from separatrix_server.learning.compiled import cache_folder, start_compiler
 from separatrix_server.learning.driver import Supervision, drive
@@ -92,10 +96,22 @@ def compile_algorithm(name: str) -> None:
             _try_out(name, params, form)
 
 
+def _compile_encoders() -> None:
+    x = np.arange(40.0).reshape(20, 2)
+    notes = string_column("note", [f"row {n} of some text" for n in range(len(x))])
+    table = Table((Column("mass", "number", x[:, 0]), notes, replace(notes, name="kind")))
+    matrices = [as_matrix(rows) for rows in (x, x.astype(np.float32), csr_array(x))]
+    for rows, scale, sparse in product([table, *matrices], ("none", "standard"), (False, True)):
+        columns = {"note": "text", "kind": "category"} if rows is table else {}
+        options = EncodingOptions(scale=scale, columns=columns, allow_sparse=sparse)
+        fit_encoder(rows, None, options)[0].encode(rows)
+
+
 def compile_all(spread: Any = map) -> None:
     """`spread` is a `map` that may use other processes."""
     if not is_compiled():
         list(spread(compile_algorithm, _names()))
+        _compile_encoders()
         _stamp().touch()
 
 

@@ -1,0 +1,31 @@
+"""One small model of every algorithm and encoding, and rows to ask them."""
+
+import numpy as np
+
+from separatrix.wire.params import ALGORITHMS
+from tests.textbook import blobs
+
+X, Y = blobs(24, 3)
+X = np.abs(X).round(2)
+TABLE = {
+    "mass": [None, *X[1:, 0].tolist()],
+    "wood": ["oak", "pine", "elm"] * 8,
+    "dry": [True, False] * 12,
+    "felled": [f"2024-03-{day:02}" for day in range(1, 25)],
+    "note": [f"plank {n} is {'very knotty' if n % 3 else '很直'} and long" for n in range(24)],
+}
+_SMALL = {"random_forest": {"trees": 3}, "gradient_boosting": {"rounds": 2}, "mlp": {"hidden": [4]}}
+# Each model's name, and its rows, algorithm, parameters and options.
+SAMPLES = {name: (X, name, _SMALL.get(name), {}) for name in ALGORITHMS if name != "auto"} | {
+    "table": (TABLE, "logistic", None, {"scale": "standard", "columns": {"note": "text"}}),
+    "scaled": (X, "knn", {"index": "tree"}, {"scale": "minmax"}),
+    "dual": (X, "perceptron", {"kernel": "rbf", "multiclass": "ovo"}, {}),
+    "calibrated": (X, "svm", {"probability": True}, {}),
+    "counts": (X, "naive_bayes", {"distribution": "multinomial"}, {}),
+    "presence": (X, "naive_bayes", {"distribution": "bernoulli", "binarize": 1}, {}),
+}
+
+
+def train_samples(client, prefix=""):
+    for name, (rows, algorithm, params, options) in SAMPLES.items():
+        client.train(prefix + name, rows, Y, algorithm, params, **options)

@@ -1,0 +1,86 @@
+"""A mixed load on one server, with its memory, threads and file descriptors over time."""
+
+import argparse
+import tempfile
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from separatrix import NotFound
+from tests.servers import Server
+from tests.textbook import blobs, running, submit_endless
+
+X, Y = blobs(400, 16)
+LARGE = blobs(40_000, 16)
+TABLE = {"wood": ["oak", "pine", None, "elm"] * 25, "mass": list(range(100))}, ["a", "b"] * 50
+
+
+def _predict(client, server):
+    for _ in range(50):
+        client.predict("live", X[:1])
+    client.classify("live", LARGE[0])
+    with suppress(NotFound):
+        client.predict("missing", X[:1])
+
+
+def _train(client, server):
+    for algorithm in ("logistic", "perceptron", "knn", "random_forest"):
+        list(client.submit("live", X, Y, algorithm).iterations())
+    client.train("large", *LARGE, "lda")
+    client.update("large", X, Y)
+    client.evaluate(client.train("table", *TABLE), *TABLE)
+    client.prune(keep_versions=3, older_than_days=10 / 86_400)
+
+
+def _watch(client, server):
+    job = running(submit_endless(client, "endless"))
+    for _ in range(5):
+        running(client.job(job.id))  # a watcher that hangs up
+    job.cancel()
+    with urllib.request.urlopen(f"{server.http_url}/metrics") as page:
+        page.read()
+
+
+def _usage(processes):
+    memory = sum(process.memory_info().rss for process in processes) / 2**20
+    threads, files = (
+        sum(getattr(p, what)() for p in processes) for what in ("num_threads", "num_fds")
+    )
+    return f"{memory:5.0f} MB {threads:3} threads {files:3} files"
+
+
+def run(folder, minutes):
+    deadline = time.monotonic() + 60 * minutes
+    with Server(folder) as server, server.client() as client, ThreadPoolExecutor(3) as pool:
+        client.train("live", X, Y)
+
+        def repeat(action):
+            rounds = 0
+            while time.monotonic() < deadline:
+                action(client, server)
+                rounds += 1
+                time.sleep(0.3)
+            return action.__name__, rounds
+
+        callers = [pool.submit(repeat, action) for action in (_predict, _train, _watch)]
+        for tenth in range(1, 11):
+            time.sleep(6 * minutes)
+            serving, workers = (
+                _usage([psutil.Process(server.process.pid)]),
+                _usage(server.workers()),
+            )
+            print(
+                f"{tenth * minutes / 10:4.1f} min  server {serving}  workers {workers}", flush=True
+            )
+        print(dict(caller.result() for caller in callers))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=10)
+    with tempfile.TemporaryDirectory() as temporary:
+        run(Path(temporary), parser.parse_args().minutes)
