@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Generator, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from separatrix.errors import Cancelled, FailedPrecondition, error_for
 from separatrix.model import Model
@@ -19,6 +19,8 @@ from separatrix.transport import finish, finish_each
 from separatrix.v1 import training_pb2
 from separatrix.wire.enums import enum_word
 from separatrix.wire.params import decode_algorithm
+
+Recording: TypeAlias = tuple[training_pb2.Job, list[training_pb2.Iteration], str]
 
 
 @dataclass(frozen=True)
@@ -99,9 +101,7 @@ class Tracker:
         reply = await self._session.call("GetJob", training_pb2.GetJobRequest(job_id=self.id))
         return self._hear(reply.job)
 
-    async def iterations(
-        self, after: int, timeout: float | None
-    ) -> AsyncGenerator[Iteration, None]:
+    async def _events(self, after: int, timeout: float | None) -> AsyncGenerator[Any, None]:
         def rest() -> training_pb2.StreamIterationsRequest:
             return training_pb2.StreamIterationsRequest(job_id=self.id, after_sequence=after)
 
@@ -112,6 +112,12 @@ class Tracker:
                     self._hear(event.outcome)
                 else:
                     after = event.iteration.sequence
+                yield event
+
+    async def iterations(self, after: int, timeout: float | None) -> AsyncGenerator[Iteration, None]:
+        async with aclosing(self._events(after, timeout)) as events:
+            async for event in events:
+                if event.HasField("iteration"):
                     yield Iteration.decode(event.iteration)
 
     async def _wait(self, timeout: float | None) -> JobStatus:
@@ -138,9 +144,16 @@ class Tracker:
         request = training_pb2.CancelJobRequest(job_id=self.id, keep=keep)
         return self._hear((await self._session.call("CancelJob", request)).job)
 
-    async def picture(self) -> dict[str, Any]:
+    async def _picture_json(self) -> str:
         request = training_pb2.GetPictureRequest(job_id=self.id)
-        return json.loads((await self._session.call("GetPicture", request)).json)
+        return (await self._session.call("GetPicture", request)).json
+
+    async def picture(self) -> dict[str, Any]:
+        return json.loads(await self._picture_json())
+
+    async def recording(self) -> Recording:
+        *steps, last = [event async for event in self._events(0, None)]
+        return last.outcome, [step.iteration for step in steps], await self._picture_json()
 
 
 class JobHandle:
@@ -212,6 +225,10 @@ class Job(JobHandle):
         """What the dashboard draws: a sample of the rows and the decision regions."""
         return finish(self._tracker.picture())
 
+    def recording(self) -> Recording:
+        """Wait for the end, and return the job, its events and its picture as they were sent."""
+        return finish(self._tracker.recording())
+
 
 class AsyncJob(JobHandle):
     """A `Job` of an `AsyncClient`. Its attributes do no I/O: await it to bring them up to date."""
@@ -238,3 +255,6 @@ class AsyncJob(JobHandle):
 
     async def picture(self) -> dict[str, Any]:
         return await self._tracker.picture()
+
+    async def recording(self) -> Recording:
+        return await self._tracker.recording()

@@ -96,7 +96,10 @@ def matrix_of_lists(rows: Sequence[Sequence[Any]]) -> NDArray[np.float64]:
                     f"row {row}, column {column} is a {type(cell).__name__}, not a number; "
                     "send other values in named columns, as a table or as records"
                 )
-    return np.array(rows, FLOAT64)
+    try:
+        return np.array(rows, FLOAT64)
+    except OverflowError:
+        raise WireError("the rows have a number too large for float64") from None
 
 
 def _decode_rows(rows: Sequence[ListValue]) -> NDArray[np.float64]:

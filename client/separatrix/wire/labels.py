@@ -103,6 +103,8 @@ def _array_of_objects(labels: Sequence[Any], what: str) -> NDArray[Any]:
 
 def label_array(labels: Any, what: str = "y") -> NDArray[Any]:
     """One checked array of integers, booleans, finite floats or str objects."""
+    if isinstance(labels, np.ma.MaskedArray):
+        labels = labels.tolist()
     # Left to itself, numpy would turn [1, "1"] into two equal strings.
     values = np.asarray(labels, None if hasattr(labels, "__array__") else object)
     if values.ndim == 2 and values.shape[1] == 1:
