@@ -8,11 +8,15 @@ import numpy as np
 from separatrix_server.features.encoder import Encoder
 from separatrix_server.learning.fitting import Problem
 from separatrix_server.learning.model import Array, Model
-from separatrix_server.learning.models.linear import LinearModel
 from separatrix_server.learning.multiclass import planes_of
 from separatrix_server.registry.pipeline import Pipeline
 from separatrix_server.workers.fit.sample import Sample
 
+# The kinds of model whose decisions are planes in the rows' own space, and those whose array
+# `weights` at least has a column for each feature.
+_FLAT = ("linear", "discriminant")
+_WEIGHTED = (*_FLAT, "presence", "ordinal", "calibrated")
+_MOST_CLASSES_WITH_PLANES = 10
 _MOST_PLANES = 45
 _HEAVIEST = 12
 _MOST_CHOICES = 200
@@ -20,7 +24,7 @@ _MOST_CHOICES = 200
 
 def _plane_names(rule: object, classes: Sequence[str]) -> list[str]:
     """Of the first few planes, as events name them. A softmax has a row for each class instead."""
-    if not classes:
+    if not (rule and classes):
         return [""]
     if rule not in ("ovr", "ovo") and len(classes) > 2:
         return list(classes[:_MOST_PLANES])
@@ -31,7 +35,7 @@ def _plane_names(rule: object, classes: Sequence[str]) -> list[str]:
 
 def boundaries(model: Model, sample: Sample) -> list[dict[str, Any]]:
     """The planes at which a linear classifier changes its mind, if they are few."""
-    if not (isinstance(model, LinearModel) and 0 < len(sample.classes) <= 10):
+    if not (model.kind in _FLAT and 0 < len(sample.classes) <= _MOST_CLASSES_WITH_PLANES):
         return []
     planes = np.column_stack([model.arrays["weights"], model.arrays["bias"]])
     rule = model.settings["rule"]
@@ -59,10 +63,10 @@ def heaviest_features(pipeline: Pipeline) -> list[dict[str, Any]]:
     if "feature_importances" in model.arrays:
         ranked = _ranked(model.arrays["feature_importances"], names)
         return [{"part": "", "measure": "importance", "features": ranked}]
-    if not isinstance(model, LinearModel):
+    if model.kind not in _WEIGHTED or "weights" not in model.arrays:
         return []
     classes = [str(label) for label in pipeline.classes[pipeline.learned].tolist()]
-    parts = _plane_names(model.settings["rule"], classes)
+    parts = _plane_names(model.settings.get("rule"), classes)
     return [
         {"part": part, "measure": "weight", "features": _ranked(weights, names)}
         for part, weights in zip(parts, model.arrays["weights"], strict=False)

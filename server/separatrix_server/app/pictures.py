@@ -38,8 +38,9 @@ def _in_own_units(x: Array, axes: list[Axis]) -> Array:
 
 
 def _ranges(points: Array) -> Array:
-    """(axes, 2) the least and greatest value to show."""
+    """(axes, 2) the least and greatest value to show. Planes start at 0, so it is in if near."""
     low, high = points.min(axis=0), points.max(axis=0)
+    low = np.where(low <= high / 2 - low / 2, np.minimum(low, 0), low)
     margin = np.where(high > low, _MARGIN * high - _MARGIN * low, np.maximum(1, abs(low) * 1e-6))
     return np.nan_to_num(np.column_stack([low - margin, high + margin]))
 

@@ -1,0 +1,79 @@
+// A job's events, arranged for drawing.
+
+import { forEachIteration } from "./decode.js";
+
+const MOST_DRAWN_WEIGHTS = 3;
+
+function entry(map, key, make) {
+  return map.get(key) ?? map.set(key, make()).get(key);
+}
+
+/** The last of rising numbers that is at most `limit`. */
+function lastUpTo(numbers, limit) {
+  let low = 0;
+  for (let high = numbers.length; low < high; ) {
+    const middle = (low + high) >> 1;
+    if (numbers[middle] <= limit) low = middle + 1;
+    else high = middle;
+  }
+  return numbers[low - 1];
+}
+
+export class JobLog {
+  sequence = 0;
+  attempt = 0;
+  /** A { part, attempt, curves } for each part of each attempt; a curve is a metric's { x, y }. */
+  tracks = [];
+  // These are of the latest attempt alone.
+  /** The events whose plane can be drawn. */
+  frames = [];
+  /** A search's candidates, by name. */
+  candidates = new Map();
+  #parts = new Map();
+
+  append(buffer) {
+    forEachIteration(buffer, (event) => this.#add(event));
+  }
+
+  /** Each part's plane as it stood at a frame. */
+  planesAt(position) {
+    return [...this.#parts.values()].map((track) => this.frames[lastUpTo(track.positions, position)]).filter(Boolean);
+  }
+
+  #add(event) {
+    const { part, attempt, metrics, weights } = event;
+    this.sequence = event.sequence;
+    if (attempt !== this.attempt) this.#startAgain(attempt);
+    if ("mean_score" in metrics) return this.#addFold(event);
+    const track = this.#parts.get(part) ?? this.#newTrack(part);
+    for (const name in metrics) {
+      const curve = entry(track.curves, name, () => ({ x: [], y: [] }));
+      curve.x.push(event.iteration);
+      curve.y.push(metrics[name]);
+    }
+    if (weights.length && weights.length <= MOST_DRAWN_WEIGHTS) {
+      track.positions.push(this.frames.push(event) - 1);
+    }
+  }
+
+  #startAgain(attempt) {
+    this.attempt = attempt;
+    this.frames = [];
+    this.candidates = new Map();
+    this.#parts = new Map();
+  }
+
+  #newTrack(part) {
+    const track = { part, attempt: this.attempt, curves: new Map(), positions: [] };
+    this.#parts.set(part, track);
+    this.tracks.push(track);
+    return track;
+  }
+
+  #addFold({ part, iteration, metrics }) {
+    const candidate = entry(this.candidates, part, () => ({ name: part, fold_scores: [] }));
+    if ("score" in metrics) candidate.fold_scores[iteration - 1] = metrics.score;
+    candidate.score = metrics.mean_score;
+    candidate.dropped = metrics.dropped ? "dropped" : "";
+  }
+}

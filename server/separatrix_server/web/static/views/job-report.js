@@ -1,0 +1,76 @@
+// All that is shown of one job, in the dashboard and in the standalone file.
+
+import { Curves } from "../charts/curves.js";
+import { Picture, partColours } from "../charts/picture.js";
+import { fill, h } from "../dom.js";
+import { duration, figure, moment, plural } from "../format.js";
+import { card, facts, heading, notice, stateBadge } from "../widgets.js";
+import { leaderboardCard, parametersCard, stopNotice } from "./outcome.js";
+
+export const isUnfinished = ({ state }) => state === "queued" || state === "running";
+
+export const timeTaken = (job) => job.start_time && job.end_time && duration(job.end_time - job.start_time);
+
+export function jobHeading(job, actions) {
+  const about = [job.update && "update", job.algorithm.name, plural(job.rows, "row"), moment(job.create_time)];
+  return heading(job.name, { marks: stateBadge(job.state), subtitle: about.filter(Boolean).join(" · "), actions });
+}
+
+/** A log's tracks as the lines of a chart. `keyOf` names a part in the legend. */
+export function linesOf(log, keyOf, colourOf) {
+  return log.tracks.map(({ part, attempt, curves }) => {
+    const key = keyOf(part);
+    return { key, label: key, colour: colourOf(part), earlier: attempt < log.attempt, curves };
+  });
+}
+
+function promotion({ model, promoted, comparison }) {
+  const fate = `Version ${model.version} ${promoted ? "went" : "did not go"} live`;
+  if (!comparison || comparison.live === null) return `${fate}.`;
+  const { metric, candidate, live, live_version } = comparison;
+  return `${fate}: its ${metric} is ${figure(candidate)}, and that of version ${live_version} is ${figure(live)}.`;
+}
+
+function outcome(job) {
+  if (job.model) return stopNotice(job.model, promotion(job));
+  if (job.failure) return notice("bad", h("strong", "Failed: "), job.failure.message);
+  if (job.state === "cancelled") return notice("", h("strong", "Cancelled."), " No model was kept.");
+  if (job.attempt > 1) return notice("warn", `The fit was interrupted, and this is attempt ${job.attempt}.`);
+  return job.state === "queued" && notice("", "Waiting for a worker.");
+}
+
+function figuresCard(job, log) {
+  const progress = { events: log.sequence, time: timeTaken(job), attempts: job.attempt > 1 && job.attempt };
+  return card("Figures", facts({ ...job.model?.metrics, ...progress }), h("p.faint.small", "Job ", h("code", job.id)));
+}
+
+function candidatesOf(job, log) {
+  if (job.model?.leaderboard.length) return job.model.leaderboard;
+  return [...log.candidates.values()].sort((a, b) => Boolean(a.dropped) - Boolean(b.dropped) || b.score - a.score);
+}
+
+export class JobReport {
+  #picture = new Picture();
+  #curves = new Curves();
+  #above = h("div.stack");
+  #below = h("div.columns");
+  element = h(
+    "div.stack",
+    this.#above,
+    h("div.columns", card("Picture", this.#picture.element), card("Curves", this.#curves.element)),
+    this.#below,
+  );
+
+  async show(job, log, picture) {
+    const waiting = isUnfinished(job);
+    const candidates = candidatesOf(job, log);
+    fill(this.#above, outcome(job), candidates.length > 0 && leaderboardCard(candidates));
+    fill(this.#below, figuresCard(job, log), parametersCard(job.model?.algorithm ?? job.algorithm, job.model));
+    const lines = linesOf(log, (part) => part || "whole model", partColours(picture, log));
+    const noCurves = job.model ? "This fit took a single step, so it has no curve." : "The job ended before it had a curve.";
+    await Promise.all([
+      this.#picture.show(job, log, picture, waiting ? "The rows appear when the fit starts." : "The job ended before it read its rows."),
+      this.#curves.show(lines, waiting ? "Curves appear as the fit reports." : noCurves),
+    ]);
+  }
+}
