@@ -17,7 +17,7 @@ from separatrix_server.learning.fitting import (
     Shape,
     Step,
 )
-from separatrix_server.learning.model import Array, Matrix, as_matrix, read_only
+from separatrix_server.learning.model import Array, Matrix, Setting, as_matrix, read_only
 from separatrix_server.learning.models.neighbours import NeighboursModel
 from separatrix_server.learning.neighbours.tree import Tree, arrange
 from separatrix_server.learning.repeats import first_copies
@@ -43,8 +43,13 @@ class _Examples(NamedTuple):
 
     def model(self, params: Params, index: str, classes: int) -> NeighboursModel:
         arrays = {"labels": self.labels, "weight": self.weight, "copies": self.copies}
-        settings = {"k": params.k, "weights": params.weights, "index": index, "classes": classes}
-        return NeighboursModel({**store_rows("rows", self.x), **arrays}, settings)  # type: ignore[arg-type]
+        settings: dict[str, Setting] = {
+            "k": params.k,
+            "weights": params.weights,
+            "index": index,
+            "classes": classes,
+        }
+        return NeighboursModel({**store_rows("rows", self.x), **arrays}, settings)
 
 
 def _examples(problem: Problem) -> _Examples:

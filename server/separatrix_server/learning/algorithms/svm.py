@@ -54,7 +54,7 @@ class _Machine:
         self._problem, self._params = problem, params
         x = problem.x
         if not isinstance(x, np.ndarray) and x.shape[0] * x.shape[1] <= _TINY_CELLS:
-            x = as_matrix(x.toarray())
+            x = as_matrix(x.toarray())  # quicker, and the very model that dense rows would give
         self._x = x
         # Copies become one heavier row, so both spellings take the same steps to the same model.
         self.weight = np.bincount(first_copies(x, problem.y), problem.weight, x.shape[0])
@@ -89,20 +89,17 @@ class _Machine:
         dual = replace(self._dual, cost=read_only(self._params.c * weight))
         crew, parts = self._problem.crew, [Smo(plane) for plane in self._planes]
         yield from solve_small_planes(crew, dual, parts, partial(snapshot, parts))
+        places = [place for place, part in enumerate(parts) if part.stop_reason is None]
+        rest = [parts[place] for place in places]
 
-        def completed(rest: list[Smo]) -> list[Smo]:
-            others = iter(rest)
-            return [
-                part if done else next(others) for part, done in zip(parts, solved, strict=True)
-            ]
+        def merged(rest: list[Smo]) -> list[Smo]:
+            for place, part in zip(places, rest, strict=True):
+                parts[place] = part
+            return parts
 
-        solved = [part.stop_reason is not None for part in parts]
-        rest = [part for part in parts if part.stop_reason is None]
-        advance = partial(Smo.advance, dual=dual)
-        yield from train_parts(
-            crew, advance, rest, lambda rest: snapshot(completed(rest)), dual.open_planes
-        )
-        return completed(rest)
+        advance, most = partial(Smo.advance, dual=dual), dual.open_planes
+        yield from train_parts(crew, advance, rest, lambda rest: snapshot(merged(rest)), most)
+        return merged(rest)
 
     def model(self, parts: list[Smo]) -> KernelModel | LinearModel:
         dual, rule, classes = self._dual, self._params.multiclass, self._problem.classes

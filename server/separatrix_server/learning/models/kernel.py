@@ -35,7 +35,7 @@ class Expansion(NamedTuple):
 
 @vector_kernel
 def _add_terms(values: Array, coefficients: Array, ends: Array, planes: Array, out: Array) -> None:
-    """The vectors of class c add values · coefficients[slot] to the plane planes[c, slot]."""
+    """The vectors of group g add values · coefficients[slot] to the plane planes[g, slot]."""
     start = 0
     for own in range(len(ends)):
         for row in range(len(out)):
@@ -49,10 +49,8 @@ def _add_terms(values: Array, coefficients: Array, ends: Array, planes: Array, o
         start = ends[own]
 
 
-def _planes_of_classes(rule: str, classes: int) -> Array:
-    """(classes, slots): the planes in which each class takes part, in rising order."""
-    if rule == "ovr":
-        return np.tile(np.arange(plane_count(rule, classes)), (classes, 1))
+def _duels(classes: int) -> Array:
+    """(classes, classes - 1): the planes in which each class takes part, in rising order."""
     duels = np.empty((classes, classes - 1), np.int64)
     for plane, (first, second) in enumerate(combinations(range(classes), 2)):
         duels[first, second - 1] = duels[second, first] = plane
@@ -128,8 +126,10 @@ class KernelModel(Model):
 
     @cached_property
     def _layout(self) -> tuple[Array, Array, Array]:
-        ends = np.cumsum(self.arrays["support_counts"])
-        return self.arrays["coefficients"], ends, _planes_of_classes(*self._rule)
+        coefficients, ends = self.arrays["coefficients"], np.cumsum(self.arrays["support_counts"])
+        if self._rule[0] == "ovo":
+            return coefficients, ends, _duels(len(ends))
+        return coefficients, ends[-1:], np.arange(len(coefficients)).reshape(1, -1)
 
     def _blocks(self, x: Matrix) -> list[slice]:
         widest = max(x.shape[1], self.arrays["coefficients"].shape[1], len(self.arrays["bias"]))
