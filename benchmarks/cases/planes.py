@@ -17,7 +17,6 @@ _SPARSE = "Documents 100,000 x 1,000,000", partial(documents, 100_000, 1_000_000
 
 _PERCEPTRON = partial(Perceptron, n_jobs=-1)
 _TEN_EPOCHS = partial(_PERCEPTRON, max_iter=10, tol=None)
-# liblinear penalises the intercept, which moves these objectives by far less than 0.1%.
 _PRIMAL, _DUAL = partial(LinearSVC, dual=False), partial(LinearSVC, dual=True)
 
 CASES = [

@@ -56,7 +56,7 @@ class DistantCrew:
     def map(self, task, items):
         for item in items:
             task(item)
-            yield pickle.loads(pickle.dumps(task(item)))
+            yield pickle.loads(pickle.dumps(task(item), protocol=5))
 
 
 @pytest.mark.parametrize(
@@ -72,3 +72,16 @@ def test_the_crew_does_not_change_the_model(name, params):
     here = fit(name, x, y, {"multiclass": "ovo", **params}).model
     there = fit(name, x, y, {"multiclass": "ovo", **params}, crew=DistantCrew()).model
     np.testing.assert_equal(there.arrays, here.arrays)
+
+
+@pytest.mark.parametrize(
+    ("name", "params"), [("perceptron", {}), ("perceptron", {"form": "dual"}), ("linear_svm", {})]
+)
+def test_an_update_leaves_the_duels_of_absent_classes_alone(name, params):
+    x, y = load_iris(return_X_y=True)
+    params = {"multiclass": "ovo", **params}
+    first = fit(name, x, y, params).model
+    parent = Parent(first, np.arange(3), 150)
+    child = fit(name, [[6, 3, 4.5, 1.4]], [0], params, classes=[0, 1, 2], parent=parent).model
+    changed = (child.arrays["weights"] != first.arrays["weights"]).any(axis=1)
+    assert changed.tolist() == [True, True, False]

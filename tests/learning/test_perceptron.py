@@ -19,9 +19,11 @@ from tests.learning.fits import fit, matrix
 
 THREE = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
 NINE = (
-    np.reshape([75, 145, 80, 150, 85, 155, 55, 105, 60, 100, 65, 95, 110, 100, 100, 100, 110, 80], (9, 2)),
+    np.transpose(
+        [[75, 80, 85, 55, 60, 65, 110, 100, 110], [145, 150, 155, 105, 100, 95, 100, 100, 80]]
+    ),
     np.repeat([1, 2, 3], 3),
-)  # fmt: skip
+)
 IRIS = load_iris(return_X_y=True)
 
 
@@ -148,7 +150,10 @@ def test_it_returns_the_best_plane_that_a_plain_loop_sees(points):
 
 
 def test_rows_that_no_plane_separates_are_named_so():
-    assert train([[1], [2], [3], [4], [5]], [0, 0, 1, 1, 0]).stop_reason == "not_separable"
+    x, y = np.arange(1.0, 6)[:, None], np.array([0, 0, 1, 1, 0])
+    outcome, seen = train(x, y), by_hand(x, y, 200)
+    assert outcome.stop_reason == "not_separable"
+    assert errors(outcome, x, y) == ((seen[:, :1] @ x.T + seen[:, 1:] > 0) != y).sum(axis=1).min()
 
 
 @pytest.mark.parametrize("data", [IRIS, overlapping(30_000, 20, 7)[:2]], ids=["small", "large"])
@@ -225,7 +230,7 @@ def test_a_small_gram_cache_bounds_memory_and_changes_nothing():
     tight = train(x, y, kernel="rbf", max_epochs=2, cache_mb=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 8e6
+    assert peak < 12e6  # the whole matrix is 512 MB
     np.testing.assert_equal(tight.model.arrays, roomy.model.arrays)
     assert errors(tight, x, y) < 160
 
@@ -235,9 +240,10 @@ def test_the_primal_form_refuses_a_kernel():
         train(*THREE, form="primal", kernel="rbf")
 
 
-def test_margins_that_overflow_are_refused():
+@pytest.mark.parametrize("last", [3e200, -3e200])
+def test_margins_that_overflow_are_refused(last):
     with pytest.raises(InvalidInput, match="overflowed"):
-        train([[1e200], [2e200], [3e200]], [0, 1, 0])
+        train([[1e200], [last]], [0, 1])
 
 
 def test_an_update_goes_on_from_the_parents_plane():

@@ -81,7 +81,7 @@ def decide_by_planes(margins: Array, multiclass: str, classes: int) -> Decision:
 
 def decide_by_scores(scores: Array) -> Decision:
     """The first of the highest of (rows, classes) scores, which is ambiguous if it is tied."""
-    scores = np.require(scores, np.float64, "CW")
+    scores = np.require(scores, np.float64, ["C", "W"])
     labels, ambiguous = np.empty(len(scores), np.int64), np.empty(len(scores), np.bool_)
     read_margins(scores, ARGMAX, labels, scores, ambiguous)
     return Decision(labels, scores, ambiguous)
@@ -109,5 +109,5 @@ def _softmax(scores: Array, out: Array) -> None:
 def softmax(scores: Array) -> Array:
     """(rows, classes) probabilities with the same argmax. A score of -inf gives 0."""
     out = np.empty(scores.shape)
-    _softmax(np.require(scores, np.float64, "CW"), out)
+    _softmax(np.require(scores, np.float64, ["C", "W"]), out)
     return out

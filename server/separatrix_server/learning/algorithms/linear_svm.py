@@ -19,7 +19,7 @@ from separatrix_server.learning.fitting import (
     Shape,
     StopReason,
 )
-from separatrix_server.learning.model import Array, Matrix, Model, read_only
+from separatrix_server.learning.model import Array, Matrix, Model, Setting, read_only
 from separatrix_server.learning.models.linear import LinearModel
 from separatrix_server.learning.multiclass import (
     Plane,
@@ -32,7 +32,7 @@ from separatrix_server.learning.multiclass import (
 from separatrix_server.learning.sketch import Sketch, parent_sketch, sketch_rows, with_old_classes
 from separatrix_server.learning.solvers.hinge import Bounds, Task
 from separatrix_server.learning.solvers.hinge_descent import Descent, measure_rows
-from separatrix_server.learning.solvers.hinge_newton import Newton, can_factor
+from separatrix_server.learning.solvers.hinge_newton import MOST_FACTORED, Newton, can_factor
 from separatrix_server.learning.solvers.row_passes import combine
 from separatrix_server.learning.tables import table_of, used_columns
 
@@ -126,13 +126,20 @@ class _PlaneFit:
     """One plane. In an update, `origin` is the parent's (weights, bias), which holds it back."""
 
     def __init__(self, plane: Plane, origin: Array | None, support: float) -> None:
-        self.plane, self.support = plane, support
+        self.plane, self._support = plane, support
         self.stop_reason: StopReason | None = None
         self.bounds: Bounds | None = None
         self.iteration = self._moved_at = 0
         self._origin = origin
         self._task: Task | None = None
         self._solver: Descent | Newton | None = None
+
+    @property
+    def support(self) -> float:
+        """The curvature of its loss along the bias, over all the rows that it has learned from."""
+        if self._task is None or self._solver is None:
+            return self._support
+        return self._support + 2 * float(self._task.cost @ (self._solver.alpha > 0))
 
     def result(self, design: _Design) -> Array:
         """The weights, and then the bias."""
@@ -143,6 +150,9 @@ class _PlaneFit:
         return plane if self._origin is None else plane + self._origin
 
     def advance(self, design: _Design) -> list[Report]:
+        if not self.plane.row_count(design.y):  # an update that lacks both its classes
+            self.stop_reason = "converged"
+            return []
         task = self._pose(design)
         if self._solver is None:
             self._solver = self._first_solver(design, task)
@@ -155,23 +165,23 @@ class _PlaneFit:
             if self._solver.bounds is not before:
                 reports.append(self._review(design, task, self._solver.bounds))
         if self.stop_reason:
-            self.support += 2 * float(task.cost @ (self._solver.alpha > 0))
-            self._solver = self._task = None
+            self._support, self._solver, self._task = self.support, None, None
         return reports
 
     def _pose(self, design: _Design) -> Task:
         """The part keeps its own arrays of the task, but must not carry the shared ones."""
-        shared = {"x": design.x, "centre": design.centre, "variance": design.variance}
         if self._task is None:
             rows, params = self.plane.rows(design.y), design.params
             task = Task(
-                **shared,
+                x=design.x,
+                centre=design.centre,
+                variance=design.variance,
                 rows=rows,
                 signs=self.plane.signs(design.y[rows]),
                 cost=params.c * design.weight[rows],
                 targets=np.ones(len(rows)),
                 # The diagonal of the parent's Hessian, from the cost of its support vectors.
-                stiffness=np.append(1 + self.support * design.variance, self.support),
+                stiffness=np.append(1 + self._support * design.variance, self._support),
                 squared=params.loss == "squared_hinge",
                 tolerance=min(params.tolerance, 1e-12 if len(rows) <= _FEW_ROWS else 1),
             )
@@ -179,8 +189,9 @@ class _PlaneFit:
                 origin = self._origin.copy()
                 origin[-1] += (design.centre + design.shift) @ origin[:-1]
                 task = task._replace(targets=task.slack(origin))
-            self._task = task._replace(**dict.fromkeys(shared, np.empty(0)))
-        return self._task._replace(**shared)
+            absent = np.empty(0)
+            self._task = task._replace(x=absent, centre=absent, variance=absent)
+        return self._task._replace(x=design.x, centre=design.centre, variance=design.variance)
 
     def _first_solver(self, design: _Design, task: Task) -> Descent | Newton:
         zero = np.zeros(len(task.stiffness))
@@ -239,7 +250,7 @@ def _inheritance(problem: Problem, multiclass: str) -> tuple[Array, Array, Array
 
 
 def _part_bytes(rows: int, features: int) -> int:
-    return 8 * (16 * rows + 8 * features + 2 * min(features, 2048) ** 2 * (features <= 2048))
+    return 8 * (16 * rows + 8 * features + 2 * features**2 * (features <= MOST_FACTORED))
 
 
 def fit(problem: Problem, params: Params) -> Fit:
@@ -262,9 +273,9 @@ def fit(problem: Problem, params: Params) -> Fit:
         for p, part in enumerate(parts):
             plane = part.result(design)
             weights[p, columns], bias[p] = plane[:-1], plane[-1]
-        memory = {"support": support, "variance": sketch.variance, **sketch.arrays}
-        settings = {"rule": params.multiclass, "classes": problem.classes}
-        return LinearModel({"weights": weights, "bias": bias, **memory}, settings)
+        recalled = {"support": support, "variance": sketch.variance, **sketch.arrays}
+        settings: dict[str, Setting] = {"rule": params.multiclass, "classes": problem.classes}
+        return LinearModel({"weights": weights, "bias": bias, **recalled}, settings)
 
     room = _OPEN_BYTES // _part_bytes(parts[0].plane.row_count(problem.y), design.x.shape[1])
     most_open = max(2 * problem.crew.width, room)

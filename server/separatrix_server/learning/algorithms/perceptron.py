@@ -174,7 +174,7 @@ def _alpha(lesson: Lesson, teams: list[Team]) -> Array:
     for team in teams:
         if (planes := team.result(lesson)) is not None:
             rows = team.planes[0].rows(lesson.y)
-            alpha[team.numbers, rows] = planes[:, -len(rows) :]
+            alpha[team.numbers, rows] = planes[:, planes.shape[1] - len(rows) :]
     return alpha
 
 
@@ -235,7 +235,7 @@ def _notes(lesson: Lesson, teams: list[Team]) -> list[str]:
             'epochs. Raise max_epochs, or use scale="standard".'
         )
     if any(team.trace.overflowed for team in teams):
-        notes.append(f"The trace ends after its first {lesson.traced_updates:,} updates.")
+        notes.append(f"The trace was cut short after {lesson.traced_updates:,} updates.")
     return notes
 
 

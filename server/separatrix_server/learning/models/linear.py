@@ -25,7 +25,7 @@ _MOST_COPIED_BYTES = 32 << 20
 
 
 @kernel
-def _margins(table: Table, start: int, weights: Array, bias: Array, out: Array) -> None:
+def _margins(table: Table, start: int | np.int64, weights: Array, bias: Array, out: Array) -> None:
     """Not BLAS, whose rounding of a row depends on its place in the batch."""
     planes = np.empty(len(bias), np.uint32)
     for p in range(len(bias)):

@@ -82,7 +82,12 @@ class Planes(NamedTuple):
 
 @kernel
 def judge(
-    table: Table, examples: Examples, team: Planes, candidate: Array, start: int, stop: int
+    table: Table,
+    examples: Examples,
+    team: Planes,
+    candidate: Array,
+    start: int | np.int64,
+    stop: int,
 ) -> float:
     """The training errors of the one classifier that these planes make.
 
@@ -141,7 +146,7 @@ def _consider(table: Table, examples: Examples, team: Planes, candidate: Array) 
 
 
 @kernel
-def _record(team: Planes, p: int, row: int, width: int) -> None:
+def _record(team: Planes, p: np.int64, row: int, width: int) -> None:
     progress, trace = team.progress[0], team.trace
     at = progress["traced"]
     trace[at, 0], trace[at, 1], trace[at, 2] = p, row, progress["epoch"] + 1

@@ -16,10 +16,11 @@ from separatrix_server.learning.model import Array
 from separatrix_server.learning.solvers.hinge import Bounds, Task
 from separatrix_server.learning.threads import blocks, in_threads
 
-_MOST_FACTORED = 2048  # columns of a Hessian
+MOST_FACTORED = 2048  # columns of a Hessian
 _STEP_PRODUCTS = 6e9  # of a Hessian in one step; BLAS does these some twenty times faster
 _STEP_WORK = 3e8
 _MOST_SHARPNESS = 1e9
+_EASY_COST = 30  # cost × the squared length of a typical row
 
 
 class _Smoothing(NamedTuple):
@@ -90,7 +91,7 @@ def can_factor(task: Task) -> bool:
     """Whether a Newton step is cheaper by Cholesky than by conjugate gradients."""
     width = len(task.stiffness)
     return width <= 200 or (
-        width <= min(_MOST_FACTORED, 8 * len(task.rows)) and width**2 <= 4000 * task.row_work
+        width <= min(MOST_FACTORED, 8 * len(task.rows)) and width**2 <= 4000 * task.row_work
     )
 
 
@@ -166,6 +167,18 @@ def _solve_by_iterating(
     return solution, steps * work
 
 
+def _first_ease(task: Task) -> float:
+    """The share of the cost to start from.
+
+    Near a hard margin, which large columns imply, a Newton step finds only a few support vectors.
+    A series of problems with rising costs takes a fraction of the steps.
+    """
+    varied = task.variance[task.variance > 0]
+    if task.stiffness[-1] or not 16 < len(varied) > len(task.rows) / 200:
+        return 1.0
+    return min(1.0, _EASY_COST / (task.cost.mean() * len(varied) * float(np.median(varied))))
+
+
 class Newton(NamedTuple):
     bounds: Bounds
     slack: Array
@@ -178,11 +191,15 @@ class Newton(NamedTuple):
 
     @classmethod
     def start(cls, task: Task, theta: Array, alpha: Array | None = None) -> "Newton":
+        """From a point that is near the optimum if its `alpha` is given."""
         none = np.zeros(len(task.rows))
+        ease = _first_ease(task) if alpha is None else 1.0
         if task.squared:
-            smoothing = _Smoothing(none, 2.0, np.inf)
+            smoothing = _Smoothing(none, 2.0 * ease, np.inf)
+        elif alpha is None:
+            smoothing = _Smoothing(none, 0.5 * ease, 1.0)
         else:
-            smoothing = _Smoothing(none, 0.5, 1.0) if alpha is None else _Smoothing(alpha, 4.0, 1.0)
+            smoothing = _Smoothing(alpha, 4.0, 1.0)
         slack = task.slack(theta) if theta.any() else task.targets.copy()
         return cls._at(task, theta, slack, smoothing)
 
@@ -219,12 +236,16 @@ class Newton(NamedTuple):
     def _moved(self, task: Task, direction: Array) -> "Newton":
         theta, smoothing = self.bounds.theta, self.smoothing
         gain = task.signs * task.margins(direction, task.rows)
-        slope, bend = self.gradient @ direction, direction @ (task.stiffness * direction)
+        slope, bend = float(self.gradient @ direction), direction @ (task.stiffness * direction)
         length = _search(slope, bend, self.slack, gain, task.cost, smoothing)
         # The slack is carried along, not recomputed: near the margin it then keeps its relative
         # precision, which a large sharpness or huge columns would otherwise lose from alpha.
         theta, slack = theta + length * direction, self.slack - length * gain
         moved = self._at(task, theta, slack, smoothing)
+        if task.squared:
+            settled = -slope <= 0.1 * theta @ (task.stiffness * theta)
+            harder = smoothing._replace(sharpness=min(2.0, 10 * smoothing.sharpness))
+            return moved._under(task, harder) if settled and smoothing.sharpness < 2 else moved
         settled = length > 0.5 and -slope < 0.1 * moved.smoothing_gap
         exact = moved.bounds.primal - moved.bounds.dual < 2 * moved.smoothing_gap
         rough = moved.smoothing_gap > 0.5 * task.tolerance * moved.bounds.primal
@@ -233,5 +254,9 @@ class Newton(NamedTuple):
         # Sharpening makes the next problem harder, unless the support vectors are already known.
         known = exact and np.array_equal(moved.curved, self.curved)
         sharpness = min(_MOST_SHARPNESS, smoothing.sharpness * (10 if known else 3))
-        sharper = self._at(task, theta, slack, _Smoothing(moved.alpha, sharpness, 1.0))
-        return sharper._replace(bounds=moved.bounds.tightened(sharper.bounds))
+        return moved._under(task, _Smoothing(moved.alpha, sharpness, 1.0))
+
+    def _under(self, task: Task, smoothing: _Smoothing) -> "Newton":
+        """The same point in the next problem of the series."""
+        state = self._at(task, self.bounds.theta, self.slack, smoothing)
+        return state._replace(bounds=self.bounds.tightened(state.bounds))

@@ -15,6 +15,7 @@ from separatrix_server.learning.model import Array, Matrix, read_only
 from separatrix_server.learning.multiclass import Plane, overall_reason
 from separatrix_server.learning.solvers import fixed_increment as rule
 from separatrix_server.learning.solvers.gram_cache import GramCache
+from separatrix_server.learning.solvers.perceptron_trace import Trace
 from separatrix_server.learning.solvers.row_passes import first_state, row_length, shuffle
 from separatrix_server.learning.solvers.separability import separable
 from separatrix_server.learning.tables import GramRows, Table, table_of
@@ -94,27 +95,6 @@ class _Trial(NamedTuple):
         return _Trial(benched=self.benched, back_at=self.back_at)
 
 
-class _Trace:
-    """Turns traced updates into events, holding back each plane's latest to be its last event."""
-
-    def __init__(self, room: int) -> None:
-        self.room = room
-        self.overflowed = False
-        self.held: dict[int, Report] = {}
-
-    def after(self, reports: Sequence[tuple[int, Report]]) -> tuple["_Trace", list[Report]]:
-        trace, released = _Trace(max(0, self.room - len(reports))), []
-        trace.overflowed, trace.held = len(reports) > self.room, dict(self.held)
-        for plane, report in reports[: self.room]:
-            if plane in trace.held:
-                released.append(trace.held[plane])
-            trace.held[plane] = report
-        if trace.overflowed:
-            released += trace.held.values()
-            trace.held = {}
-        return trace, released
-
-
 class Team:
     """One plane, or all the planes of one-vs-rest, which are then best or not as a whole."""
 
@@ -125,7 +105,7 @@ class Team:
         self.verdicts: dict[int, bool | None] = {}  # whether each unfinished plane was separable
         self.epochs = np.zeros(len(planes), np.int64)
         self.tally = np.zeros(len(planes), rule.TALLY)
-        self.trace = _Trace(0)
+        self.trace = Trace()
         self._result = start
         self._begun = False
 
@@ -144,6 +124,9 @@ class Team:
         return lesson.rate * (self._current if latest else self._best)
 
     def advance(self, lesson: Lesson) -> list[Report]:
+        if not self.planes[0].row_count(lesson.y):  # an update that lacks both its classes
+            self.reasons = ("converged",)
+            return []
         if not self._begun:
             self._begin(lesson)
         reports: list[Report] = []
@@ -193,7 +176,8 @@ class Team:
             self._progress["random"] = shuffle(self._order, count, first_state(lesson.seed))
         lines = min(1024, lesson.traced_updates) + size if lesson.traced_updates else 0
         self._lines = np.empty((lines, rule.TRACE_HEAD + lesson.shown_weights))
-        self.trace, self._cache = _Trace(lesson.traced_updates), GramCache()
+        self.trace = Trace([plane.name for plane in self.planes], lesson.traced_updates)
+        self._cache = GramCache()
         self._budget = _Budget.of(lesson, count, size)
         self._review_at = lesson.max_epochs or self._budget.patience
         self._trial, self._begun = _Trial(), True
@@ -292,8 +276,6 @@ class Team:
 
     def _settle(self, lesson: Lesson, active: Array) -> None:
         """After an epoch, finish the planes that are clean, hopeless or out of budget."""
-        if not np.isfinite(self.tally["last_loss"]).all():
-            raise InvalidInput('the margins overflowed; use scale="standard"', "NOT_FINITE")
         epoch = self.epochs[active] = int(self._progress["epoch"][0])
         spent = epoch >= self._budget.limit
         stalled = not spent and epoch >= self._review_at and self._review(epoch)
@@ -310,6 +292,10 @@ class Team:
                 elif verdict is None and epoch >= self._budget.least:
                     reasons[p] = "no_progress"
         self.reasons = tuple(reasons)
+        linear_result = self.stop_reason and lesson.kernel is None
+        size = np.einsum("ij,ij", self._current, self._current) if linear_result else 0
+        if not math.isfinite(size + self.tally["last_loss"].sum()):
+            raise InvalidInput('the margins overflowed; use scale="standard"', "NOT_FINITE")
 
     def _review(self, epoch: int) -> bool:
         """Whether this is a plateau. Sets when to ask again."""
@@ -342,7 +328,7 @@ class Team:
             if last and (held := self.trace.held.get(p)):
                 reports.append(held._replace(metrics={**held.metrics, **metrics}))
             elif last or not tracing:
-                iteration = max(1, own["updates"]) if lesson.traced_updates else self.epochs[p]
+                iteration = own["updates"] + last if lesson.traced_updates else self.epochs[p]
                 weights = lesson.rate * self._current[p, :shown] if shown else None
                 bias = lesson.rate * float(self._current[p, self._examples.width])
                 name = self.planes[p].name
@@ -354,23 +340,9 @@ class Team:
         if not len(lines):
             return []
         self._progress["traced"] = 0
-        planes = lesson.rate * lines[:, rule.TRACE_HEAD - 1 :]
         rows = self._rows[lines[:, 1].astype(np.int64)].tolist()
-        updates = []
-        for (p, _, epoch, update), row, plane in zip(
-            lines[:, : rule.TRACE_HEAD - 1].tolist(), rows, planes.tolist(), strict=True
-        ):
-            report = Report(
-                int(update),
-                {"epoch": epoch},
-                self.planes[int(p)].name,
-                plane[1:] or None,
-                plane[0],
-                row if row < lesson.own_rows else None,
-                keep=True,
-            )
-            updates.append((int(p), report))
-        self.trace, reports = self.trace.after(updates)
+        own = [row if row < lesson.own_rows else None for row in rows]
+        self.trace, reports = self.trace.after(lines, own, lesson.rate)
         if self.trace.overflowed:
             self._lines = self._lines[:0]
         return reports
