@@ -114,7 +114,9 @@ class Tracker:
                     after = event.iteration.sequence
                 yield event
 
-    async def iterations(self, after: int, timeout: float | None) -> AsyncGenerator[Iteration, None]:
+    async def iterations(
+        self, after: int, timeout: float | None
+    ) -> AsyncGenerator[Iteration, None]:
         async with aclosing(self._events(after, timeout)) as events:
             async for event in events:
                 if event.HasField("iteration"):

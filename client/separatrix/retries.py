@@ -38,6 +38,7 @@ class Balancer:
 
     def __init__(self, addresses: Sequence[str]) -> None:
         self.addresses = addresses
+        self.reached = False  # some server has answered
         self._turns = itertools.count(random.randrange(len(addresses)))
         self._shunned_until = dict.fromkeys(addresses, -math.inf)
 
@@ -57,6 +58,8 @@ class Attempts:
     """The tries of one call: `address` and `timeout` are those of the next."""
 
     def __init__(self, balancer: Balancer, retry: Retry, timeout: float) -> None:
+        if retry is Retry.FOLLOWS_JOB and not balancer.reached:
+            retry = Retry.STARTS_JOB  # a wrong address is likelier than a restart
         self._balancer, self._retry, self._allowed = balancer, retry, timeout
         self._started = monotonic()
         self._deadline = self._started + timeout
@@ -69,7 +72,8 @@ class Attempts:
         return None if self._deadline == math.inf else self._deadline - self._started
 
     def succeeded(self) -> None:
-        """A stream delivered something, so the next outage starts afresh."""
+        """A server answered, so the next outage starts afresh."""
+        self._balancer.reached = True
         self._failures = 0
 
     def pause_after(self, failure: Any) -> float:
@@ -82,7 +86,7 @@ class Attempts:
             raise error_for(code.name, details, reason) from None
         sent = bool(reason) or not _NEVER_SENT.search(details)
         now = monotonic()
-        self._count_failure(now, was_connected=sent and not reason)
+        self._count_failure(now, sent)
         pause = self._pause()
         if self._gives_up(now, sent) or now + pause >= self._deadline:
             raise self._unavailable(details, reason, sent) from None
@@ -90,14 +94,14 @@ class Attempts:
         self.address = self._balancer.pick()
         return pause
 
-    def _count_failure(self, now: float, was_connected: bool) -> None:
+    def _count_failure(self, now: float, sent: bool) -> None:
         self._balancer.shun(self.address)
-        if was_connected and self._retry is Retry.STARTS_JOB:
+        if sent and self._retry is Retry.STARTS_JOB:
             self._retry = Retry.FOLLOWS_JOB
-        if was_connected and self._retry is Retry.FOLLOWS_JOB and now - self._started > PATIENCE:
+        if sent and self._retry is Retry.FOLLOWS_JOB and now - self._started > PATIENCE:
             self.succeeded()  # it had been waiting on a live server
         if not self._failures:
-            self._failing_since = now if was_connected else self._started
+            self._failing_since = now if sent else self._started
         self._failures += 1
 
     def _pause(self) -> float:

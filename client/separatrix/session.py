@@ -70,7 +70,9 @@ class Session:
         while True:
             try:
                 sent = request.start() if streamed else request
-                return await once(attempts.address, method, sent, attempts.timeout)
+                reply = await once(attempts.address, method, sent, attempts.timeout)
+                attempts.succeeded()
+                return reply
             except grpc.RpcError as failure:
                 pause = attempts.pause_after(failure)
             finally:

@@ -3,6 +3,7 @@
 import pickle
 import socket
 import threading
+import time
 
 import grpc
 import numpy as np
@@ -54,7 +55,7 @@ def answer(request, context):
 
 def test_with_no_server_the_error_says_how_to_start_one(connect, nobody):
     client = connect(nobody, token="hunter2")
-    for call in (client.models, lambda: client.train("m", [[0], [1]], [0, 1])):
+    for call in (client.job("j").result, lambda: client.train("m", [[0], [1]], [0, 1])):
         with pytest.raises(Unavailable, match=f"{nobody}.*separatrix serve") as caught:
             call()
         assert caught.value.reason == "NO_SERVER"
@@ -67,6 +68,18 @@ def test_a_lost_train_is_repeated_identically_and_outlasts_other_calls(connect, 
     first, *repeats = server.calls
     assert first[1].request_id
     assert repeats == [first] * 5
+
+
+def test_a_long_wait_survives_a_server_that_drains(connect, scripted):
+    def drain_once(request, context):
+        if len(server.calls) > 1:
+            return training_pb2.TrainResponse(job=DONE)
+        time.sleep(retries.PATIENCE + 0.05)
+        context.set_trailing_metadata([("separatrix-reason", "UNAVAILABLE")])
+        return lose(context)
+
+    server = scripted(Train=drain_once)
+    assert connect(server.address).train("m", [[0], [1]], [0, 1]).version == 1
 
 
 @pytest.mark.parametrize(

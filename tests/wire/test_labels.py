@@ -114,7 +114,7 @@ def test_only_an_ordered_categorical_supplies_the_classes():
     assert to_examples([[0], [1]], pd.Categorical(y, order)).classes is None
 
 
-@pytest.mark.parametrize("weights", [[1], [1, -1], [1, np.nan], ["a", "b"]])
+@pytest.mark.parametrize("weights", [[1], [1, -1], [0, 0], [1, np.nan], ["a", "b"]])
 def test_bad_weights_are_refused(weights):
     with pytest.raises(WireError, match="sample_weight"):
         to_examples([[0], [1]], [0, 1], weights)

@@ -96,6 +96,8 @@ def _weights(sample_weight: Any, rows: int) -> NDArray[np.float64]:
         raise WireError(
             f"row {row} of sample_weight is {weights[row]}; a weight is finite and not negative"
         )
+    if not weights.any():
+        raise WireError("every sample_weight is zero, which leaves no rows")
     return weights
 
 
