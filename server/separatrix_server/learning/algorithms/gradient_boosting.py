@@ -76,8 +76,7 @@ class _Booster:
         lesson = self._lesson
 
         def refresh(rows: slice) -> None:
-            outputs = lesson.probabilities, self.losses
-            cross_entropy(lesson.scores, lesson.y, rows.start, rows.stop, *outputs)
+            cross_entropy(lesson.scores, lesson.y, rows, lesson.probabilities, self.losses)
 
         in_threads(refresh, blocks(len(lesson.y), max(256, 100_000 // len(self.bias))))
 
@@ -102,7 +101,7 @@ class _Booster:
 
     def _grow_whole(self, out: leafwise.Round, labels: slice) -> None:
         work = self._idle.pop()
-        leafwise.grow(work, self._lesson, self._rules, out, labels.start, labels.stop)
+        leafwise.grow(work, self._lesson, self._rules, out, labels)
         self._idle.append(work)
 
     def _grow_spread(self, out: leafwise.Round, label: int) -> Iterator[None]:
@@ -110,14 +109,11 @@ class _Booster:
         groups, rows, _ = columns.bins.shape
         parts = blocks(groups, min(-(-groups // thread_count()), _PIECE // (rows * GROUP)))
 
-        def search(part: slice) -> None:
-            leafwise.search(work, columns, rules, part.start, part.stop)
-
         leafwise.plant(work, self._lesson, rules, out, label)
         growing = True
         while growing:
             for wave in blocks(len(parts), thread_count()):
-                in_threads(search, parts[wave])
+                in_threads(partial(leafwise.search, work, columns, rules), parts[wave])
                 yield
             growing = leafwise.branch(work, columns, rules, out, label)
         leafwise.reap(work, self._lesson, rules, out, label)
@@ -158,8 +154,8 @@ def fit(problem: Problem, params: Params) -> Fit:
         if stalled:
             break
     # The number of rounds is a choice of model, so reaching it is no failure to converge.
-    reason = "early_stopping" if stalled else "converged"
-    return Outcome(model(), reason, {**best, "rounds": float(best_count)})
+    metrics = {**best, "rounds": float(best_count)}
+    return Outcome(model(), "early_stopping" if stalled else "converged", metrics)
 
 
 def _memory(shape: Shape, params: Params) -> int:

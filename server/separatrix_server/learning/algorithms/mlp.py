@@ -22,11 +22,13 @@ from separatrix_server.learning.neural.layers import PIECE, Layers, padded
 from separatrix_server.learning.threads import blocks
 
 _BATCH = 200
-_RATE = 0.005
+_RATE = 0.006
 _EPOCHS, _FEWEST_STEPS = 200, 2000
 # The most that is encoded at once, and the most products between two steps of the fit.
 _CHUNK_CELLS, _CHUNK_PRODUCTS = 1 << 18, 500_000_000
-_REL, _PAT, _DROPS = 0.01, 3, 3
+# The loss has levelled off when this many epochs, and steps, have not taken this share off it.
+_PATIENCE_EPOCHS, _PATIENCE_STEPS, _PROGRESS = 5, 20, 0.01
+_DROPS = 3
 
 
 @dataclass(frozen=True)
@@ -41,25 +43,23 @@ class Params:
 
 
 class _Schedule:
-    """Lowers the rate whenever the loss levels off, until a lower rate no longer helps."""
+    """Lowers the rate whenever the loss levels off. To level off at the last is to converge."""
 
     def __init__(self, rate: float, tolerance: float, steps_per_epoch: int) -> None:
-        self.rate, self._last_rate = rate, rate / 3**_DROPS * 1.01
-        self._tolerance = tolerance
-        self._patience = max(_PAT, 10 // steps_per_epoch)
-        self._best, self._idle = math.inf, 0
+        self.rate, self._drops_left = rate, _DROPS
+        self._patience = max(_PATIENCE_EPOCHS, _PATIENCE_STEPS // steps_per_epoch)
+        self._tolerance = tolerance * self._patience
+        self._mark, self._idle = math.inf, 0
 
     def converged(self, loss: float) -> bool:
-        final = self.rate <= self._last_rate
-        enough = self._tolerance if final else max(self._tolerance, _REL * loss)
-        if loss < self._best - enough:
-            self._best, self._idle = loss, 0
-        else:
-            self._best, self._idle = min(loss, self._best), self._idle + 1
+        enough = max(self._tolerance, _PROGRESS * loss) if self._drops_left else self._tolerance
+        self._idle += 1
+        if loss < self._mark - enough:
+            self._mark, self._idle = loss, 0
         if self._idle < self._patience:
             return False
-        self.rate, self._idle = self.rate / 3, 0
-        return final
+        self.rate, self._idle, self._drops_left = self.rate / 3, 0, self._drops_left - 1
+        return self._drops_left < 0
 
 
 class _Trainer:
@@ -120,14 +120,17 @@ def _default_batch(rows: int) -> int:
     return rows if rows <= _BATCH else min(max(rows // 20, 32), _BATCH)
 
 
+def _default_rate(batch: int, steps_per_epoch: int) -> float:
+    """A small batch has a noisy gradient, unless it is all the rows."""
+    return _RATE if steps_per_epoch == 1 else _RATE * math.sqrt(min(1, batch / _BATCH))
+
+
 def fit(problem: Problem, params: Params) -> Fit:
     encoding = yield from fitted_encoding(problem.x, problem.weight)
     trainer = _Trainer(problem, params, encoding)
     steps = -(-len(problem.y) // trainer.batch)
     epochs = params.max_epochs or max(_EPOCHS, _FEWEST_STEPS // steps)
-    rate = params.learning_rate or (
-        0.02 if steps == 1 else _RATE * math.sqrt(min(1, trainer.batch / _BATCH))
-    )
+    rate = params.learning_rate or _default_rate(trainer.batch, steps)
     schedule = _Schedule(float(rate), params.tolerance, steps)
     for epoch in range(1, epochs + 1):
         loss = yield from trainer.epoch(schedule.rate)

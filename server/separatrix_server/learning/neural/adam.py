@@ -11,15 +11,8 @@ import numpy as np
 from separatrix_server.learning.compiled import inlined, kernel, lean_kernel
 from separatrix_server.learning.model import Array
 from separatrix_server.learning.neural.inputs import Encoded
-from separatrix_server.learning.neural.layers import (
-    PIECE,
-    Layers,
-    add_scaled,
-    forward,
-    matrix,
-    signal,
-)
-from separatrix_server.learning.neural.products import add_product
+from separatrix_server.learning.neural.layers import PIECE, Layers, forward, matrix, signal
+from separatrix_server.learning.neural.products import add_scaled, product
 from separatrix_server.learning.solvers.cross_entropy import cross_entropy
 
 _MOMENTUM, _MEMORY, _EPSILON = 0.9, 0.999, 1e-8
@@ -67,7 +60,7 @@ def _output_errors(layers: Layers, adam: Adam, y: Array, weight: Array) -> float
     for label in range(len(scores)):
         for row in range(rows):
             scores[label, row] = out[row, label]
-    cross_entropy(scores, y, np.int64(0), rows, probabilities, adam.losses)
+    cross_entropy(scores, y, slice(0, rows), probabilities, adam.losses)
     loss = 0.0
     for row in range(rows):
         share = weight[row] / adam.batch
@@ -93,7 +86,7 @@ def _pass_back(layers: Layers, adam: Adam, layer: int, rows: int) -> None:
     errors, signals = adam.errors[layer - 1], adam.signals[layer - 1]
     for own in range(before.size):
         errors[own] = 0
-    add_product(signal(adam.errors, layers, layer, rows), transposed, before)
+    product(signal(adam.errors, layers, layer, rows), transposed, before, before)
     one = np.float32(1)
     for own in range(before.size):
         value = signals[own]
@@ -112,7 +105,7 @@ def _backward(layers: Layers, adam: Adam, x: Encoded, first: int, rows: int) -> 
         source = (
             signal(adam.signals, layers, layer - 1, rows) if layer else x.busy[first : first + rows]
         )
-        add_product(source.T, errors, gradient)
+        product(source.T, errors, gradient, gradient)
         for row in range(rows):
             add_scaled(gradient[len(gradient) - 1], errors[row], np.float32(1))
         if layer:
@@ -172,9 +165,9 @@ def learn(
     layers: Layers, adam: Adam, x: Encoded, y: Array, weight: Array, rate: float, ends_epoch: bool
 ) -> float:
     """Go through some rows, stepping after each full batch. Returns their summed loss."""
-    progress, first, loss = adam.progress[0], np.int64(0), 0.0
+    progress, first, loss = adam.progress[0], 0, 0.0
     while first < len(y):
-        rows = min(PIECE, len(y) - first, adam.batch - progress["rows"])
+        rows = min(PIECE, len(y) - first, adam.batch - int(progress["rows"]))
         forward(layers, x, first, rows, adam.signals)
         loss += _output_errors(layers, adam, y[first : first + rows], weight[first : first + rows])
         _backward(layers, adam, x, first, rows)

@@ -69,9 +69,12 @@ def fitted_encoding(x: Matrix, weight: Array) -> Generator[Step, None, Encoding]
     deviation = np.hypot(np.sqrt(scatter), mean * np.sqrt(filled * (1 - filled)))
     spread = np.where(is_busy, deviation, np.hypot(np.sqrt(scatter / filled), mean))
     # Squares overflow or vanish at the ends of the floats' range.
-    spread = np.where((spread > 0) & (spread < np.inf), spread, most / 2 - least / 2)
+    spread = np.where((spread > 0) & (spread < np.inf), spread, np.maximum(most, -least))
+    # A typical row's rare inputs have length 1 together, or a text's words would drown the rest.
+    crowd = np.where(is_busy, 1, np.sqrt(max(1.0, filled[rare].sum())))
+    scales = 1 / np.maximum(spread, 1e-300) / crowd
     columns = np.concatenate([busy, rare]).astype(np.int32)
-    return Encoding(columns, (mean * filled)[busy], 1 / np.maximum(spread[columns], 1e-300))
+    return Encoding(columns, (mean * filled)[busy], scales[columns])
 
 
 @inlined

@@ -9,10 +9,10 @@ import numpy as np
 from separatrix_server.learning.compiled import inlined, kernel
 from separatrix_server.learning.model import Array
 from separatrix_server.learning.neural.inputs import Encoded
-from separatrix_server.learning.neural.products import LANES, add_product
+from separatrix_server.learning.neural.products import LANES, add_scaled, product
 from separatrix_server.learning.solvers.cross_entropy import decay
 
-PIECE = 256  # the rows that go through the layers together
+PIECE = 102  # the rows that go through the layers together
 
 
 class Layers(NamedTuple):
@@ -61,12 +61,6 @@ def signal(signals: Array, layers: Layers, layer: int, rows: int) -> Array:
 
 
 @inlined
-def add_scaled(target: Array, source: Array, factor: float) -> None:
-    for unit in range(len(target)):
-        target[unit] += factor * source[unit]
-
-
-@inlined
 def _activate(values: Array, tanh: bool) -> None:
     if tanh:
         for unit in range(len(values)):
@@ -83,11 +77,7 @@ def forward(layers: Layers, x: Encoded, first: int, rows: int, signals: Array) -
     source = x.busy[first : first + rows]
     for layer in range(len(signals)):
         weights, out = matrix(layers.values, layers, layer), signal(signals, layers, layer, rows)
-        bias = weights[len(weights) - 1]
-        for row in range(rows):
-            for unit in range(len(bias)):
-                out[row, unit] = bias[unit]
-        add_product(source, weights, out)
+        product(source, weights, weights[len(weights) - 1 :], out)
         for row in range(rows * (layer == 0)):
             for entry in range(x.starts[first + row], x.starts[first + row + 1]):
                 add_scaled(out[row], weights[x.inputs[entry]], x.values[entry])

@@ -24,12 +24,12 @@ def decay(x: float) -> float:
 
 @kernel
 def cross_entropy(
-    scores: Array, y: Array, start: int, stop: int, probabilities: Array, losses: Array
+    scores: Array, y: Array, rows: slice, probabilities: Array, losses: Array
 ) -> None:
-    """Fill rows start to stop of (classes, rows) probabilities, and of (rows,) losses."""
+    """Fill some rows of (classes, rows) probabilities, and of (rows,) losses."""
     top, total = np.empty(_ROWS), np.empty(_ROWS)
-    for first in range(start, stop, _ROWS):
-        count = min(_ROWS, stop - first)
+    for first in range(rows.start, rows.stop, _ROWS):
+        count = min(_ROWS, rows.stop - first)
         for row in range(count):
             top[row], total[row] = -np.inf, 0.0
         for label in range(len(scores)):

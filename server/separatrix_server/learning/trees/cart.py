@@ -8,8 +8,24 @@ from separatrix_server.learning.compiled import inlined, lean_kernel
 from separatrix_server.learning.fitting import Shape
 from separatrix_server.learning.model import Array
 from separatrix_server.learning.trees.columns import Ranks, rank_bytes
-from separatrix_server.learning.trees.cuts import Entries, Rules, Scratch, purity, term, try_feature
-from separatrix_server.learning.trees.structure import FEATURE, LEFT, RIGHT, Grown, Trees, between
+from separatrix_server.learning.trees.cuts import (
+    Entries,
+    Extent,
+    Rules,
+    Scratch,
+    purity,
+    term,
+    try_feature,
+)
+from separatrix_server.learning.trees.structure import (
+    FEATURE,
+    LEFT,
+    RIGHT,
+    Grown,
+    Record,
+    Trees,
+    between,
+)
 
 _PIECE = 8_000_000  # rows × features examined between two pauses
 _VISIT = 20  # the fixed cost of examining a feature, in rows
@@ -99,16 +115,13 @@ def planted(lengths: Array, features: int, classes: int, random: np.random.Gener
     )
 
 
-def advanced(
-    growth: Growth, columns: Ranks, sample: Entries, classes: int, rules: Rules, work: int = _PIECE
-) -> Growth:
+def advanced(growth: Growth, columns: Ranks, sample: Entries, classes: int, rules: Rules) -> Growth:
     """The same trees after one more piece of work. `growth` is left as it was."""
     # Every node still to come has a row of its own among the pending ones.
     lengths = growth.pending[:, 1] - growth.pending[:, 0]
     room = int(lengths.sum())
     after = Growth(*(a.copy() for a in growth[:4]), *(_extended(a, room) for a in growth[4:]))
-    census = _Census(np.full(classes, -1), np.empty(classes, np.int64), np.empty(classes))
-    _grow(after, columns, sample, rules, Scratch.empty(int(lengths.max()), classes), census, work)
+    _grow(after, columns, sample, rules, Scratch.empty(int(lengths.max()), classes), _PIECE)
     pending, splits, leaves, votes = after.cursor[0].item()[:4]
     used = (pending, splits, splits, splits, leaves + 1, votes, votes)
     return Growth(*after[:4], *(a[:n].copy() for a, n in zip(after[4:], used, strict=True)))
@@ -127,37 +140,29 @@ def harvested(growth: Growth, x: Array) -> Grown:
     return Grown(Trees(growth.roots, growth.splits, between(lower, upper), *leaves), growth.gains)
 
 
-class _Census(NamedTuple):
-    """The classes in one node, numbered as they are met. Deep nodes have few."""
-
-    numbers: Array  # (classes,) all -1 between uses
-    present: Array  # the class of each number
-    weights: Array  # the weight of each number
-
-
 @inlined
-def _gather(members: Array, sample: Entries, node: Entries, census: _Census) -> tuple[int, float]:
-    """Copy a node's rows side by side, and return its number of classes and its size."""
-    classes, size = 0, 0.0
+def _gather(members: Array, sample: Entries, scratch: Scratch) -> Extent:
+    """Copy a node's rows side by side, and count its classes."""
+    node, numbers, classes, size = scratch.node, scratch.numbers, 0, 0.0
     for place in range(len(members)):
         member = members[place]
         label = sample.labels[member]
-        if census.numbers[label] < 0:
-            census.numbers[label], census.present[classes] = classes, label
-            census.weights[classes] = 0.0
+        if numbers[label] < 0:
+            numbers[label], scratch.present[classes] = classes, label
+            scratch.class_weights[classes] = 0.0
             classes += 1
-        number = np.uint32(census.numbers[label])
-        census.weights[number] += sample.weights[member]
+        number = np.uint32(numbers[label])
+        scratch.class_weights[number] += sample.weights[member]
         node.keys[place], node.labels[place] = sample.keys[member], number
         node.weights[place], node.sizes[place] = sample.weights[member], sample.sizes[member]
         size += sample.sizes[member]
     for index in range(classes):
-        census.numbers[census.present[index]] = -1
-    return classes, size
+        numbers[scratch.present[index]] = -1
+    return Extent(len(members), classes, size)
 
 
 @inlined
-def _draw_feature(features: Array, cursor: Array) -> int:
+def _draw_feature(features: Array, cursor: Record) -> int:
     """One step of a Fisher-Yates shuffle, on the high bits of a linear congruential generator."""
     cursor["random"] = np.uint64(cursor["random"]) * np.uint64(6364136223846793005) + np.uint64(1)
     drawn = cursor["drawn"]
@@ -168,13 +173,13 @@ def _draw_feature(features: Array, cursor: Array) -> int:
 
 
 @inlined
-def _add_leaf(growth: Growth, census: _Census, classes: int, weight: float) -> int:
+def _add_leaf(growth: Growth, scratch: Scratch, classes: int, weight: float) -> int:
     if classes == 1:
-        return ~census.present[0]
+        return ~scratch.present[0]
     cursor = growth.cursor[0]
     for number in range(classes):
-        growth.vote_classes[cursor["votes"]] = census.present[number]
-        growth.vote_values[cursor["votes"]] = census.weights[number] / weight
+        growth.vote_classes[cursor["votes"]] = scratch.present[number]
+        growth.vote_values[cursor["votes"]] = scratch.class_weights[number] / weight
         cursor["votes"] += 1
     cursor["leaves"] += 1
     growth.leaf_starts[cursor["leaves"]] = cursor["votes"]
@@ -210,9 +215,7 @@ def _push(growth: Growth, start: int, end: int, depth: int, parent: int, side: i
 
 
 @inlined
-def _settle(
-    growth: Growth, columns: Ranks, rules: Rules, scratch: Scratch, census: _Census, classes: int
-) -> None:
+def _settle(growth: Growth, columns: Ranks, rules: Rules, scratch: Scratch, classes: int) -> None:
     """Replace the topmost pending node with a leaf, or with its best cut and two pending nodes."""
     cursor = growth.cursor[0]
     cursor["pending"] -= 1
@@ -220,10 +223,10 @@ def _settle(
     start, end, depth, parent, side = node[0], node[1], node[2], node[3], node[4]
     terms = weight = 0.0
     for number in range(classes):
-        terms += term(census.weights[number], rules.entropy)
-        weight += census.weights[number]
+        terms += term(scratch.class_weights[number], rules.entropy)
+        weight += scratch.class_weights[number]
     if cursor["feature"] < 0:
-        link = _add_leaf(growth, census, classes, weight)
+        link = _add_leaf(growth, scratch, classes, weight)
     else:
         link, ranks = cursor["splits"], columns.ranks[cursor["feature"]]
         growth.gains[link] = cursor["purity"] - purity(terms, weight, rules.entropy)
@@ -239,20 +242,14 @@ def _settle(
 
 @lean_kernel
 def _grow(
-    growth: Growth,
-    columns: Ranks,
-    sample: Entries,
-    rules: Rules,
-    scratch: Scratch,
-    census: _Census,
-    work: int,
+    growth: Growth, columns: Ranks, sample: Entries, rules: Rules, scratch: Scratch, work: int
 ) -> None:
     cursor = growth.cursor[0]
     while cursor["pending"]:
         node = growth.pending[cursor["pending"] - 1]
-        rows = node[1] - node[0]
-        classes, size = _gather(growth.order[node[0] : node[1]], sample, scratch.node, census)
-        divisible = classes > 1 and size >= rules.min_split and node[2] < rules.max_depth
+        extent = _gather(growth.order[node[0] : node[1]], sample, scratch)
+        large = extent.size >= rules.min_split
+        divisible = extent.classes > 1 and large and node[2] < rules.max_depth
         if cursor["drawn"] == 0 or not divisible:
             cursor["feature"], cursor["purity"], cursor["gap"] = -1, -np.inf, 0.0
         while divisible and cursor["drawn"] < len(growth.features):
@@ -260,9 +257,9 @@ def _grow(
                 break
             if work <= 0:
                 return
-            work -= rows + _VISIT
+            work -= extent.rows + _VISIT
             feature = _draw_feature(growth.features, cursor)
             ranks, distinct = columns.ranks[feature], columns.distinct[feature]
-            if try_feature(ranks, distinct, rows, classes, rules, scratch, cursor):
+            if try_feature(ranks, distinct, extent, rules, scratch, cursor):
                 cursor["feature"] = feature
-        _settle(growth, columns, rules, scratch, census, classes)
+        _settle(growth, columns, rules, scratch, extent.classes)

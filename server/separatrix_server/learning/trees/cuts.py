@@ -1,7 +1,8 @@
 """The exact best cut of one CART node on one feature.
 
 The node's rows are first put in order as entries: by a tally of (rank, class) cells where those are
-few, and by a sort where they are many. One sweep then scores every cut.
+few, and by a sort where they are many. Rows at the column's least value, which are most rows of a
+column of counts or pixels, go through neither. One sweep then scores every cut.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 
 from separatrix_server.learning.compiled import inlined
 from separatrix_server.learning.model import Array
+from separatrix_server.learning.trees.structure import Record
 
 _MOST_CELLS = 1 << 15
 _CELLS_PER_ROW = 6
@@ -42,8 +44,19 @@ class Entries(NamedTuple):
         return Entries(*np.empty((2, length), np.uint32), *np.empty((2, length)))
 
 
+class Extent(NamedTuple):
+    """How much the node in a `Scratch` holds."""
+
+    rows: int
+    classes: int
+    size: float
+
+
 class Scratch(NamedTuple):
-    node: Entries  # its labels number only the classes that are in the node
+    node: Entries  # its labels number only the classes that are in the node, as they are met
+    numbers: Array  # (classes,) the number of each class; all -1 between uses
+    present: Array  # the class of each number
+    class_weights: Array  # the node's weight for each number
     ordered: Entries
     cells: Array  # (2, cells) weights and sizes, all zero between uses
     packed: Array  # (2, rows) rank << 32 | place in the node
@@ -55,12 +68,15 @@ class Scratch(NamedTuple):
     def empty(rows: int, classes: int) -> "Scratch":
         return Scratch(
             Entries.empty(rows),
-            Entries.empty(rows + 1),
+            np.full(classes, -1),
+            np.empty(classes, np.int64),
+            np.empty(classes),
+            Entries.empty(rows + classes + 1),
             np.zeros((2, min(_MOST_CELLS, _CELLS_PER_ROW * rows))),
             np.empty((2, rows), np.int64),
             np.empty(1 << _DIGIT_BITS, np.uint32),
             np.empty((classes, 2)),
-            np.empty((rows, 4)),
+            np.empty((rows + classes, 4)),
         )
 
 
@@ -81,29 +97,45 @@ def purity(terms: float, weight: float, entropy: bool) -> float:
 
 
 @inlined
+def _pack(ranks: Array, rows: int, scratch: Scratch) -> tuple[int, int, int]:
+    """Pack the rows above rank 0. Returns their number, and their least and greatest rank."""
+    keys, packed = scratch.node.keys, scratch.packed[0]
+    count, least, most = 0, np.uint64(1 << 32), 0
+    for place in range(rows):
+        rank = np.int64(ranks[keys[place]])
+        packed[np.uint64(count)] = rank << 32 | place
+        count += rank > 0
+        least, most = min(least, np.uint64(rank - 1)), max(most, rank)
+    return count, np.int64(least) + 1, most
+
+
+@inlined
 def _tally(
-    ranks: Array, distinct: int, rows: int, classes: int, sized: bool, scratch: Scratch
+    scratch: Scratch, rows: int, least: int, most: int, classes: int, sized: bool, end: int
 ) -> int:
+    """Append the packed rows to the entries, merged by rank and class. Returns the new end."""
     node, ordered = scratch.node, scratch.ordered
     weights, sizes = scratch.cells[0], scratch.cells[1]
     for place in range(rows):
-        cell = np.uint64(np.int64(ranks[node.keys[place]]) * classes + node.labels[place])
-        weights[cell] += node.weights[place]
+        key = scratch.packed[0, place]
+        own = np.uint32(key)
+        cell = np.uint64(((key >> 32) - least) * classes + node.labels[own])
+        weights[cell] += node.weights[own]
         if sized:
-            sizes[cell] += node.sizes[place]
-    count, rank, label = 0, 0, 0
-    for index in range(distinct * classes):
-        entry, weight = np.uint64(count), weights[index]
+            sizes[cell] += node.sizes[own]
+    rank, label = least, 0
+    for index in range((most - least + 1) * classes):
+        entry, weight = np.uint64(end), weights[index]
         ordered.keys[entry], ordered.labels[entry], ordered.weights[entry] = rank, label, weight
         weights[index] = 0
         if sized:
             ordered.sizes[entry], sizes[index] = sizes[index], 0
-        count += weight > 0
+        end += weight > 0
         label += 1
         carry = label == classes
         rank += carry
         label *= not carry
-    return count
+    return end
 
 
 @inlined
@@ -117,7 +149,7 @@ def _bit_length(number: int) -> int:
 @inlined
 def _radix_sort(scratch: Scratch, rows: int, least: int, most: int) -> int:
     """Sort the first half of `packed` by rank, and say which half holds the result."""
-    bits, widest = _bit_length(most - least), min(_DIGIT_BITS, _bit_length(rows))
+    bits, widest = _bit_length(most - least | 1), min(_DIGIT_BITS, _bit_length(rows))
     passes = (bits + widest - 1) // widest
     width = (bits + passes - 1) // passes
     digits, mask, base = scratch.digits, (1 << width) - 1, least << 32
@@ -139,15 +171,9 @@ def _radix_sort(scratch: Scratch, rows: int, least: int, most: int) -> int:
 
 
 @inlined
-def _sort(ranks: Array, rows: int, sized: bool, scratch: Scratch) -> int:
+def _sort(scratch: Scratch, rows: int, least: int, most: int, sized: bool, end: int) -> int:
+    """Append the packed rows to the entries, in order of rank. Returns the new end."""
     node, ordered, packed = scratch.node, scratch.ordered, scratch.packed
-    least, most = 1 << 32, 0
-    for place in range(rows):
-        rank = np.int64(ranks[node.keys[place]])
-        packed[0, place] = rank << 32 | place
-        least, most = min(least, rank), max(most, rank)
-    if least == most:
-        return 0
     if rows > _FEW_ROWS:
         half = _radix_sort(scratch, rows, least, most)
     else:
@@ -158,14 +184,48 @@ def _sort(ranks: Array, rows: int, sized: bool, scratch: Scratch) -> int:
             for other in range(rows):
                 smaller += packed[0, other] < packed[0, place]
             packed[1, np.uint64(smaller)] = packed[0, place]
-    for entry in range(rows):
-        key = packed[half, entry]
+    for place in range(rows):
+        key, entry = packed[half, place], np.uint64(end + place)
         own = np.uint32(key)
         ordered.keys[entry] = key >> 32
         ordered.labels[entry], ordered.weights[entry] = node.labels[own], node.weights[own]
         if sized:
             ordered.sizes[entry] = node.sizes[own]
-    return rows
+    return end + rows
+
+
+@inlined
+def _fill_lowest(scratch: Scratch, extent: Extent, sized: bool, end: int) -> None:
+    """Make the first entries, one for each class, hold what the others leave of the node."""
+    keys, labels, weights, sizes = scratch.ordered
+    for label in range(extent.classes):
+        keys[label], labels[label], sizes[label] = 0, label, 0.0
+        weights[label] = scratch.class_weights[label]
+    sizes[0] = extent.size + _TIE * extent.size
+    for index in range(extent.classes, end):
+        entry = np.uint64(index)
+        weights[labels[entry]] -= weights[entry]
+        if sized:
+            sizes[0] -= sizes[entry]
+    # Where rounding has swallowed a light row, its side must still weigh something.
+    for label in range(extent.classes):
+        weights[label] = max(weights[label], 1e-17 * scratch.class_weights[label])
+
+
+@inlined
+def _put_in_order(ranks: Array, extent: Extent, sized: bool, scratch: Scratch) -> int:
+    """Fill the entries and return their number, which is 0 if the feature is constant here."""
+    rows, least, most = _pack(ranks, extent.rows, scratch)
+    if rows == 0 or (rows == extent.rows and least == most):
+        return 0
+    lowest = extent.classes if rows < extent.rows else 0
+    if (most - least + 1) * extent.classes <= min(_CELLS_PER_ROW * rows, _MOST_CELLS):
+        end = _tally(scratch, rows, least, most, extent.classes, sized, lowest)
+    else:
+        end = _sort(scratch, rows, least, most, sized, lowest)
+    if lowest:
+        _fill_lowest(scratch, extent, sized, end)
+    return end
 
 
 @inlined
@@ -206,27 +266,18 @@ def _allowed(sizes: Array, count: int, min_leaf: float) -> tuple[int, int]:
 
 @inlined
 def try_feature(
-    ranks: Array,
-    distinct: int,
-    rows: int,
-    classes: int,
-    rules: Rules,
-    scratch: Scratch,
-    best: Array,
+    ranks: Array, distinct: int, extent: Extent, rules: Rules, scratch: Scratch, best: Record
 ) -> bool:
     """Put this feature's cut in the record `best` if it is better, and say whether it was.
 
     Of equally good cuts, the one through the widest gap is the safest for new rows.
     """
     sized = rules.min_leaf > 1
-    if distinct * classes <= min(_CELLS_PER_ROW * rows, _MOST_CELLS):
-        count = _tally(ranks, distinct, rows, classes, sized, scratch)
-    else:
-        count = _sort(ranks, rows, sized, scratch)
-    keys, sides = scratch.ordered.keys, scratch.sides
-    if count == 0 or keys[0] == keys[count - 1]:
+    count = _put_in_order(ranks, extent, sized, scratch)
+    if count == 0:
         return False
-    _sweep(scratch, count, classes, rules.entropy)
+    _sweep(scratch, count, extent.classes, rules.entropy)
+    keys, sides = scratch.ordered.keys, scratch.sides
     first, end = _allowed(scratch.ordered.sizes, count, rules.min_leaf) if sized else (0, count - 1)
     tie, top, improved = _TIE * sides[0, 3], best["purity"], False
     for entry in range(first, end):

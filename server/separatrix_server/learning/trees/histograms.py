@@ -6,7 +6,6 @@ are exact, so a histogram got by subtraction has no noise, and no order of work 
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
@@ -14,6 +13,7 @@ from numba.extending import intrinsic
 from separatrix_server.learning.compiled import inlined
 from separatrix_server.learning.model import Array
 from separatrix_server.learning.trees.columns import GROUP
+from separatrix_server.learning.trees.structure import Record
 
 # Scores within this ratio differ only by rounding, and the first of them stands.
 TIE = 1 + 1e-9
@@ -76,7 +76,7 @@ def hessian_of(mass: int, rules: Rules) -> float:
 
 
 @inlined
-def try_cuts(cells: Array, feature: int, leaf: Array, rules: Rules, best: Array) -> None:
+def try_cuts(cells: Array, feature: int, leaf: Record, rules: Rules, best: Record) -> None:
     """Put a feature's best cut in the record `best` if it beats it. A side scores G² / (H + l2)."""
     whole_gradient, whole_mass = leaf["gradient"], leaf["mass"]
     most = count_of(whole_mass, rules) - rules.min_leaf
@@ -97,3 +97,9 @@ def try_cuts(cells: Array, feature: int, leaf: Array, rules: Rules, best: Array)
             best["score"], best["feature"], best["bin"] = crossed / (left * right), feature, own
             best["gradient"], best["mass"] = gradient, mass
             bar = best["score"] * TIE
+    if best["feature"] == feature:
+        # Any edge among the empty bins that follow is the same cut. The middle one is the safest.
+        last = best["bin"]
+        while cells[last + 1, 1] == 0:
+            last += 1
+        best["bin"] = (best["bin"] + last) // 2

@@ -21,12 +21,20 @@ from separatrix_server.learning.trees.histograms import (
     subtract,
     try_cuts,
 )
-from separatrix_server.learning.trees.structure import FEATURE, LEFT, RIGHT, Grown, Trees, moved
+from separatrix_server.learning.trees.structure import (
+    FEATURE,
+    LEFT,
+    RIGHT,
+    Grown,
+    Record,
+    Trees,
+    moved,
+)
 
 HISTOGRAM_BYTES = 128 << 20  # kept by one workspace; leaves beyond that are counted afresh
 # A leaf of one rare class has a Newton step of 1 / its probability, which would throw the scores
 # far past the optimum and make the fit diverge.
-_LARGEST_STEP = 1.0
+_LARGEST_STEP = 10.0
 
 _SUMS = [("gradient", np.int64), ("mass", np.int64)]
 _CUT = np.dtype([("score", np.float64), ("feature", np.int64), ("bin", np.int64), *_SUMS], True)
@@ -78,8 +86,10 @@ class Workspace(NamedTuple):
         shape = len(columns.counts), int(columns.counts.max()) + 5, 2
         kept = min(leaves, HISTOGRAM_BYTES // (16 * shape[0] * shape[1]))
         return Workspace(
-            *np.empty((2, rows), np.uint32),
-            *np.empty((2, rows, 2), np.int64),
+            np.empty(rows, np.uint32),
+            np.empty(rows, np.uint32),
+            np.empty((rows, 2), np.int64),
+            np.empty((rows, 2), np.int64),
             np.empty((kept + 1, *shape), np.int64),
             np.zeros(leaves, _LEAF),
             np.zeros(leaves, _CUT),
@@ -124,27 +134,27 @@ def plant(work: Workspace, lesson: Lesson, rules: Rules, out: Round, label: int)
 
 
 @inlined
-def _curvature(leaf: Array, rules: Rules) -> float:
+def _curvature(leaf: Record, rules: Rules) -> float:
     return max(hessian_of(leaf["mass"], rules), rules.min_hessian) + rules.l2
 
 
 @inlined
-def _score(leaf: Array, rules: Rules) -> float:
+def _score(leaf: Record, rules: Rules) -> float:
     return float(leaf["gradient"]) ** 2 / _curvature(leaf, rules)
 
 
 @inlined
-def _divisible(leaf: Array, rules: Rules) -> bool:
+def _divisible(leaf: Record, rules: Rules) -> bool:
     return leaf["depth"] < rules.max_depth and count_of(leaf["mass"], rules) >= 2 * rules.min_leaf
 
 
 @lean_kernel
-def search(work: Workspace, columns: Bins, rules: Rules, first: int, stop: int) -> None:
+def search(work: Workspace, columns: Bins, rules: Rules, groups: slice) -> None:
     """Find the offers of the fresh leaves in a range of groups."""
     kept, small, large = len(work.histograms) - 1, work.fresh[0], work.fresh[1]
     # The larger leaf has its parent's number, and so its parent's histogram if that was kept.
     by_subtraction = 0 <= large < kept and _divisible(work.leaves[large], rules)
-    for group in range(first, stop):
+    for group in range(groups.start, groups.stop):
         own = slice(group * GROUP, (group + 1) * GROUP)
         counts = columns.counts[own]
         for which in range(1 + (large >= 0)):
@@ -183,7 +193,7 @@ def _best_leaf(work: Workspace, rules: Rules, leaves: int) -> int:
 
 
 @inlined
-def _partition(rows: Array, spare: Array, columns: Bins, cut: Array) -> int:
+def _partition(rows: Array, spare: Array, columns: Bins, cut: Record) -> int:
     bins, lane, last = columns.bins[cut["feature"] // GROUP], cut["feature"] % GROUP, cut["bin"]
     left = 0
     for place in range(len(rows)):
@@ -197,7 +207,7 @@ def _partition(rows: Array, spare: Array, columns: Bins, cut: Array) -> int:
 
 
 @inlined
-def _gather(work: Workspace, leaf: Array) -> None:
+def _gather(work: Workspace, leaf: Record) -> None:
     rows, gathered = work.order[leaf["start"] : leaf["end"]], work.gathered[leaf["start"] :]
     for place in range(len(rows)):
         row = rows[place]
@@ -207,7 +217,7 @@ def _gather(work: Workspace, leaf: Array) -> None:
 @lean_kernel
 def branch(work: Workspace, columns: Bins, rules: Rules, out: Round, label: int) -> bool:
     """Split the best leaf, and say whether the tree may grow further."""
-    small = np.int64(out.leaves[label])
+    small = int(out.leaves[label])
     large = _best_leaf(work, rules, small)
     if large < 0:
         return False
@@ -239,19 +249,19 @@ def reap(work: Workspace, lesson: Lesson, rules: Rules, out: Round, label: int) 
     scores = lesson.scores[label]
     for own in range(out.leaves[label]):
         leaf = work.leaves[own]
-        step = -rules.learning_rate * leaf["gradient"] / _curvature(leaf, rules)
-        step = out.values[label, own] = min(max(step, -_LARGEST_STEP), _LARGEST_STEP)
+        step = min(max(-leaf["gradient"] / _curvature(leaf, rules), -_LARGEST_STEP), _LARGEST_STEP)
+        step = out.values[label, own] = rules.learning_rate * step
         for row in work.order[leaf["start"] : leaf["end"]]:
             scores[row] += step
 
 
 @lean_kernel
-def grow(work: Workspace, lesson: Lesson, rules: Rules, out: Round, first: int, stop: int) -> None:
+def grow(work: Workspace, lesson: Lesson, rules: Rules, out: Round, labels: slice) -> None:
     """Grow the whole trees of a range of classes."""
-    for label in range(first, stop):
+    for label in range(labels.start, labels.stop):
         plant(work, lesson, rules, out, label)
         growing = True
         while growing:
-            search(work, lesson.columns, rules, np.int64(0), len(lesson.columns.bins))
+            search(work, lesson.columns, rules, slice(0, len(lesson.columns.bins)))
             growing = branch(work, lesson.columns, rules, out, label)
         reap(work, lesson, rules, out, label)

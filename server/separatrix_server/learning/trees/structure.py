@@ -1,12 +1,13 @@
 """The one representation of trees, whichever way they were grown."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from separatrix_server.learning.model import Array
 
+Record: TypeAlias = Any  # one element of a structured array: compiled code's mutable struct
 # The columns of `Trees.splits`.
 FEATURE, LEFT, RIGHT = range(3)
 

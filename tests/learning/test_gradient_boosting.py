@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import log_softmax
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from separatrix_server.learning.algorithms import gradient_boosting
+from separatrix_server.learning.solvers.cross_entropy import cross_entropy
+from separatrix_server.learning.trees import leafwise
+from tests.learning.fits import fit, matrix
+
+
+def overlapping(rows, features, classes, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(rows) % classes
+    return (rng.normal(size=(rows, features)) + rng.normal(size=(classes, features))[y]).round(1), y
+
+
+def probabilities(model, x):
+    return model.probabilities(model.decide(matrix(x)).scores)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ({"max_leaves": 8}, {"max_leaf_nodes": 8}),
+        ({"max_depth": 2, "l2": 5}, {"max_depth": 2, "l2_regularization": 5}),
+        (
+            {"min_samples_leaf": 150, "learning_rate": 1},
+            {"min_samples_leaf": 150, "learning_rate": 1},
+        ),
+    ],
+)
+def test_probabilities_match_scikit_learn_where_the_bins_are_the_same(classes, ours, theirs):
+    x, y = overlapping(1500, 11, classes)
+    x /= 2
+    log = []
+    model = fit("gradient_boosting", x, y, {"rounds": 5, **ours}, log=log).model
+    model.check(11, classes)
+    expected = HistGradientBoostingClassifier(max_iter=5, **theirs).fit(x, y).predict_proba(x)
+    np.testing.assert_allclose(probabilities(model, x), expected, atol=1e-5)
+    loss = -np.log(expected[np.arange(len(y)), y]).mean()
+    assert log[-1].metrics["loss"] == pytest.approx(loss, abs=1e-5)
+
+
+def test_early_stopping_keeps_the_round_with_the_least_held_out_loss():
+    x, y = overlapping(600, 2, 2)
+    log = []
+    outcome = fit("gradient_boosting", x, y, {"early_stopping": True, "rounds": 500}, log=log)
+    losses = [report.metrics["holdout_loss"] for report in log]
+    assert outcome.stop_reason == "early_stopping"
+    assert len(outcome.model.arrays["roots"]) == np.argmin(losses) + 1 == len(losses) - 10
+    assert outcome.metrics["holdout_loss"] == min(losses)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("room", [0, 50_000, 1 << 20])
+def test_trees_are_the_same_when_spread_over_threads_or_short_of_memory(monkeypatch, classes, room):
+    x, y = overlapping(800, 19, classes)
+    whole = fit("gradient_boosting", x, y, {"rounds": 3}).model
+    monkeypatch.setattr(leafwise, "HISTOGRAM_BYTES", room)
+    monkeypatch.setattr(gradient_boosting, "_SPREAD", 0)
+    monkeypatch.setattr(gradient_boosting, "_PIECE", 1)
+    np.testing.assert_equal(
+        fit("gradient_boosting", x, y, {"rounds": 3}).model.arrays, whole.arrays
+    )
+
+
+def test_bins_are_quantiles():
+    x = np.arange(1000.0)[:, None] ** 3
+    model = fit("gradient_boosting", x, np.arange(1000) // 250 % 2, {"bins": 4}).model
+    assert np.cbrt(np.unique(model.arrays["thresholds"])).round(1).tolist() == [249.5, 499.5, 749.5]
+
+
+def test_a_very_common_value_has_a_bin_of_its_own():
+    x = np.concatenate([np.linspace(-1, -1e-12, 301), np.zeros(3000), np.linspace(1e-12, 1, 301)])
+    model = fit("gradient_boosting", x[:, None], x == 0, {"rounds": 30}).model
+    np.testing.assert_equal(model.decide(matrix(x[:, None])).labels, x == 0)
+
+
+def test_a_cut_goes_through_the_middle_of_the_gap_in_its_leaf():
+    x = [[0, 0]] * 20 + [[0, 10]] * 5 + [[1, value] for value in range(11)] * 4
+    model = fit("gradient_boosting", x, [1] * 20 + [0] * 49, {"rounds": 1}).model
+    assert model.arrays["thresholds"].tolist() == [0.5, 4.5]
+
+
+def test_many_rare_classes_do_not_make_it_diverge():
+    x, y = overlapping(600, 6, 100)
+    log = []
+    fit("gradient_boosting", x, y, {"rounds": 8}, log=log)
+    losses = [np.log(100), *(report.metrics["loss"] for report in log)]
+    assert losses == sorted(losses, reverse=True)
+
+
+def test_constant_columns_leave_the_classes_their_shares():
+    model = fit("gradient_boosting", np.ones((4, 2)), [1, 1, 1, 0]).model
+    model.check(2, 2)
+    np.testing.assert_allclose(probabilities(model, [[5, 5]]), [[0.25, 0.75]])
+
+
+def test_a_whole_weight_counts_as_that_many_copies():
+    x, y = overlapping(150, 4, 3)
+    copies, params = np.arange(150) % 4 + 1, {"rounds": 30, "bins": 20}
+    weighted = fit("gradient_boosting", x, y, params, weight=copies).model
+    copied = fit("gradient_boosting", x.repeat(copies, 0), y.repeat(copies), params).model
+    np.testing.assert_allclose(probabilities(weighted, x), probabilities(copied, x), atol=1e-9)
+
+
+@given(st.integers(0, 99), st.sampled_from([0.01, 5, 1000]), st.integers(2, 5))
+def test_the_training_softmax_matches_scipy(seed, spread, classes):
+    rng = np.random.default_rng(seed)
+    scores, y = (
+        rng.normal(size=(classes, 300)) * spread,
+        rng.integers(classes, size=300, dtype="i4"),
+    )
+    ours, losses = np.empty_like(scores), np.empty(300)
+    cross_entropy(scores, y, slice(0, 300), ours, losses)
+    logs = log_softmax(scores, axis=0)
+    np.testing.assert_allclose(ours, np.exp(logs), atol=1e-13, rtol=0)
+    np.testing.assert_allclose(losses, -logs[y, np.arange(300)], atol=1e-12)
