@@ -45,7 +45,7 @@ def _workers(settings: Settings, index: int) -> list[Worker]:
     if settings.scheduler:
         from separatrix_server.workers.cluster.worker import cluster_workers
 
-        return list(cluster_workers(settings))
+        return list(cluster_workers(settings, index))
     total = min(4, max(2, core_count())) if settings.workers is None else settings.workers
     return [LocalWorker(settings.log_level) for _ in range(index, total, settings.processes)]
 
