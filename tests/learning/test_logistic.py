@@ -176,6 +176,14 @@ def test_the_learning_rate_sets_the_first_step_but_cannot_spoil_the_answer(solve
     assert logs[0][0].metrics["loss"] > logs[1][0].metrics["loss"]
 
 
+def test_a_small_plane_is_streamed_in_the_units_of_the_rows():
+    x, y = blobs(50, 2, 2)
+    log = []
+    arrays = fit("logistic", x + 100, y, log=log).model.arrays
+    assert (list(log[-1].weights), log[-1].bias) == (list(arrays["weights"][0]), arrays["bias"][0])
+    assert log[0].bias != log[-1].bias
+
+
 def test_values_too_large_to_square_are_refused_by_column():
     with pytest.raises(InvalidInput, match="column 1"):
         fit("logistic", [[0, 1e200], [1, -1e200]], [0, 1])

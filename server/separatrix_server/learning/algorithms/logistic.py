@@ -8,7 +8,14 @@ import numpy as np
 
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.chunks import Work, offering
-from separatrix_server.learning.fitting import Algorithm, Fit, Outcome, Problem, Shape
+from separatrix_server.learning.fitting import (
+    SMALL_WEIGHTS,
+    Algorithm,
+    Fit,
+    Outcome,
+    Problem,
+    Shape,
+)
 from separatrix_server.learning.likelihood.columns import narrowed, spread
 from separatrix_server.learning.likelihood.curvature import Curvature
 from separatrix_server.learning.likelihood.descent import Descent, notes_on
@@ -67,9 +74,9 @@ def _fit(problem: Problem, params: Params) -> Fit:
         return model(theta, method.curvature.loss if method.curvature else None)
 
     may_separate = params.penalty == "none" and problem.parent is None
-    descent = Descent(
-        solved, method, snapshot, params.tolerance, params.max_iterations, may_separate
-    )
+    shows_plane = problem.classes == 2 and features <= SMALL_WEIGHTS
+    limits = params.tolerance, params.max_iterations
+    descent = Descent(solved, method, snapshot, *limits, may_separate, shows_plane)
     point, reason, metrics = yield from descent.run(_start(solved, memory))
     theta = space.lift(point.theta) if space else point.theta
     recent = method.curvature if not space and method.curvature_at < 1.1 * point.value else None
@@ -81,17 +88,18 @@ def _fit(problem: Problem, params: Params) -> Fit:
 
 def _suits_row_space(problem: Problem, params: Params, memory: Memory) -> bool:
     rows, features = problem.x.shape
-    # The rows' products are rounded, which must stay small beside the penalty.
-    stiffness = params.c * problem.weight.max() * (memory.variances + memory.means.var(0)).sum()
-    return (
+    if not (
         isinstance(problem.x, np.ndarray)
         and problem.parent is None
         and params.penalty == "l2"
         and params.solver not in ("gd", "sgd")
         and max(2 * rows, 256) <= features <= MOST_VALUES / rows
         and rows <= min(1000 + 250 * problem.classes, _MOST_SPANNING_ROWS)
-        and 1e-100 < stiffness < 1e9
-    )
+    ):
+        return False
+    # In the rows' products, a few very wide columns would round the others away.
+    variances = np.sort(memory.variances + memory.means.var(axis=0))
+    return bool(variances.sum() < 1e6 * variances[:-rows].sum())
 
 
 def _prepare(problem: Problem, penalty: Penalty) -> Work[tuple[LogLoss, Memory]]:
@@ -147,7 +155,7 @@ def _final_curvature(
         objective.anchor = anchor._replace(replay=None)
     elif recent and (recent.loss.ndim == 2 or not whole):
         return recent.loss
-    return (yield from objective.curvature(theta, math.inf if whole else 0)).loss
+    return (yield from objective.curvature(theta, math.inf if whole else 0, 0.0)).loss
 
 
 def _model(memory: Memory, features: int, theta: Array, curvature: Array | None = None) -> Model:
@@ -170,9 +178,10 @@ def _memory(shape: Shape, params: Params) -> int:
     size = (used + 1) * planes
     vectors = (2 * history_length(size) + 12) * size + 4 * shape.classes * used
     hessians = 4 * min(size, MOST_WHOLE) ** 2 + min(size * used, MOST_PER_PLANE)
-    return 8 * (vectors + hessians + (planes + 4) * shape.features + 2 * shape.rows) + min(
-        shape.stored_bytes // 2, 1 << 28
-    )
+    if shape.features >= 2 * shape.rows:
+        hessians += 6 * min(shape.rows, _MOST_SPANNING_ROWS) ** 2
+    tables = (planes + 4) * shape.features + 2 * shape.rows
+    return 8 * (vectors + hessians + tables) + min(shape.stored_bytes // 2, 1 << 28)
 
 
 ALGORITHM = Algorithm(Params, _fit, _memory, takes_sparse=True, updatable=True)

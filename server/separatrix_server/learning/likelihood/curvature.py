@@ -14,9 +14,9 @@ class Curvature(ABC):
     exact = False
     cost = 4.0  # of measuring it, in evaluations of the loss
 
-    def __init__(self, loss: Array, penalty: Array | float) -> None:
+    def __init__(self, loss: Array, ridge: Array | float) -> None:
         self.loss = loss  # that of the loss alone: a whole matrix, or its diagonal
-        total = (loss if loss.ndim == 1 else loss.diagonal()) + penalty
+        total = (loss if loss.ndim == 1 else loss.diagonal()) + ridge
         # An unpenalised constant column has no curvature, and no gradient either.
         self.diagonal = np.where(total > 0, total, 1.0)
 
@@ -30,8 +30,8 @@ class Diagonal(Curvature):
 
 
 class Whole(Curvature):
-    def __init__(self, loss: Array, penalty: Array | float, *, exact: bool) -> None:
-        super().__init__(loss, penalty)
+    def __init__(self, loss: Array, ridge: Array | float, *, exact: bool) -> None:
+        super().__init__(loss, ridge)
         self.exact = exact
 
     @cached_property
@@ -51,8 +51,8 @@ class Whole(Curvature):
 class PerPlane(Curvature):
     """A block for each plane, and nothing between planes. In float32, with a unit diagonal."""
 
-    def __init__(self, loss: Array, penalty: Array | float, planes: int) -> None:
-        super().__init__(loss, penalty)
+    def __init__(self, loss: Array, ridge: Array | float, planes: int) -> None:
+        super().__init__(loss, ridge)
         self.units = np.ascontiguousarray(self.diagonal.reshape(-1, planes).T ** -0.5)
         self.factors: list[Array] = []
 

@@ -19,7 +19,6 @@ from separatrix_server.learning.model import Array, Model
 # where the training rows hardly bend the loss, so it is also the most allowed relative to that.
 _DEFAULT_GAP = 4e-8
 _MOST_FAILURES = 3  # searches in a row that gain nothing
-_ROUNDING = 1e-14  # of a summed loss
 
 _SEPARATED_NOTE = (
     "The classes are separated, wholly or in part, so without a penalty there is no optimum: "
@@ -39,6 +38,7 @@ class Descent:
     tolerance: float | None  # the gap to the optimum, relative to the objective
     max_iterations: int
     may_separate: bool
+    shows_plane: bool = False  # events carry the weights and bias of the one plane
 
     def run(self, theta: Array) -> Work[tuple[Point, StopReason, dict[str, float]]]:
         return offering(self._iterate(theta), partial(self.model, theta))
@@ -70,7 +70,7 @@ class Descent:
 
     def _search(self, point: Point, direction: Array, promised: float) -> Work[Point | None]:
         """Backtrack to a sufficient decrease. With L1, a weight that would cross zero stops."""
-        noise, length = _ROUNDING * point.value, 1.0
+        noise, length = self.objective.rounding(point.value), 1.0
         while 0 < promised < math.inf and (length == 1 or length * promised > noise):
             theta = point.theta + (direction if length == 1 else length * direction)
             if self.objective.penalty.l1 and self.method.keeps_signs:
@@ -97,10 +97,10 @@ class Descent:
         # count as well.
         window = self.method.window(iteration)
         gained = values[-1 - window] - value if window <= iteration else math.inf
-        if max(outlook / 2, gained) <= max(goal, 10 * _ROUNDING * value) or outlook == 0:
+        if max(outlook / 2, gained) <= max(goal, 10 * objective.rounding(value)) or outlook == 0:
             return "converged"
         if stuck:
-            return "converged" if outlook <= 1e-10 * value else "no_progress"
+            return "converged" if outlook <= 1e4 * objective.rounding(value) else "no_progress"
         return "iteration_limit" if iteration >= self.max_iterations else None
 
     def _separated(self, point: Point, reason: StopReason) -> Work[bool]:
@@ -113,12 +113,12 @@ class Descent:
         # Near an optimum, a Newton step taken tenfold overshoots. Where some rows are separated it
         # still gains, once Newton steps have settled the other rows.
         for _ in range(4):
-            curvature = yield from objective.curvature(point.theta, math.inf)
+            curvature = yield from objective.curvature(point.theta, math.inf, 0.0)
             if not isinstance(curvature, Whole):
                 return False
             step = -curvature.solve(point.gradient)
             promised = -float(step @ point.gradient)
-            if promised < 100 * _ROUNDING * point.value:
+            if promised < 100 * objective.rounding(point.value):
                 return False
             far = yield from objective.evaluate(point.theta + 10 * step)
             if far.value < point.value - promised / 2:
@@ -134,4 +134,9 @@ class Descent:
             metrics["nonzero_weights"] = float(
                 np.count_nonzero(point.theta[: self.objective.weights])
             )
-        return Report(iteration, metrics, keep=last)
+        if not self.shows_plane:
+            return Report(iteration, metrics, keep=last)
+        arrays = self.model(point.theta).arrays
+        return Report(
+            iteration, metrics, "", arrays["weights"][0], arrays["bias"].item(), keep=last
+        )

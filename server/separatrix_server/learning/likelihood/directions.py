@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections import deque
 from typing import NamedTuple
 
-import numpy as np
 from scipy.linalg.blas import daxpy
 
 from separatrix_server.learning.chunks import Work
@@ -15,6 +14,7 @@ from separatrix_server.learning.likelihood.lasso import lasso_step
 from separatrix_server.learning.likelihood.objective import Objective, Point
 from separatrix_server.learning.model import Array
 
+_DAMPING = 0.003
 _HISTORY_NUMBERS = 1 << 22
 
 
@@ -47,6 +47,8 @@ class Method(ABC):
         self.curvature: Curvature | None = None
         self.curvature_at = math.inf  # the objective's value where that was measured
         self._iteration, self._due = 0, 0.0
+        self._column_scales: Array | None = None  # the first curvature's diagonal
+        self._damped_by = 0.0
 
     @abstractmethod
     def direction(self, point: Point, slope: Array) -> Work[Array]: ...
@@ -66,23 +68,50 @@ class Method(ABC):
         """How many of the last iterations must have gained little before the fit has converged."""
         return 0
 
-    def _renew(self, point: Point, budget: float) -> Work[Curvature]:
-        self.curvature = None
-        self.curvature = yield from self.objective.curvature(point.theta, budget)
-        self.curvature_at = point.value
-        return self.curvature
+    def _damping(self, slope: Array) -> float:
+        """Levenberg's ridge, as a share of the first curvature. It fades with the gradient.
 
-    def _metric(self, point: Point, budget: float) -> Work[Curvature]:
+        Where the rows that use a column are already certain, the loss is nearly flat along it.
+        An undamped step there is huge, and lands where the Hessian tells nothing.
+        """
+        if self._column_scales is None:
+            return 0.0
+        size = float(slope @ (slope / self._column_scales)) / self.objective.total_weight
+        return _DAMPING * math.sqrt(size)
+
+    def _renew(self, point: Point, slope: Array, budget: float) -> Work[Curvature]:
+        objective, self.curvature = self.objective, None
+        ridge = objective.penalty.l2 * objective.penalised
+        if self._column_scales is not None:
+            self._damped_by = self._damping(slope)
+            ridge += self._damped_by * self._column_scales
+        self.curvature = curvature = yield from objective.curvature(point.theta, budget, ridge)
+        self.curvature_at = point.value
+        if self._column_scales is None:
+            self._column_scales = curvature.diagonal
+        return curvature
+
+    def _is_stale(self, known: Curvature, point: Point, slope: Array) -> bool:
+        if isinstance(known, Diagonal):
+            return self.curvature_at > 1.1 * point.value
+        assert self._column_scales is not None
+        swamped = self._damped_by * self._column_scales.max() > self.objective.penalty.l2
+        return self.curvature_at > 1.01 * point.value or (
+            swamped and self._damped_by > max(1e-7, 300 * self._damping(slope))
+        )
+
+    def _metric(self, point: Point, slope: Array, budget: float) -> Work[Curvature]:
         """The curvature, measured ever more rarely, and only while that can change it."""
         known = self.curvature
-        if known is not None:
-            if self._iteration < self._due:
-                return known
-            stale = self.curvature_at > (1.1 if isinstance(known, Diagonal) else 1.01) * point.value
-            if not (stale or self.objective.worth_renewing(known, budget)):
-                return known
-        curvature = yield from self._renew(point, budget)
-        self._due = self._iteration + max(curvature.cost / 2, self._iteration / 2)
+        if known and (
+            self._iteration < self._due
+            or not (
+                self._is_stale(known, point, slope) or self.objective.worth_renewing(known, budget)
+            )
+        ):
+            return known
+        curvature = yield from self._renew(point, slope, budget)
+        self._due = self._iteration + max(curvature.cost, self._iteration) / 2
         return curvature
 
     def _solve(self, curvature: Curvature, vector: Array) -> Array:
@@ -111,7 +140,7 @@ class Lbfgs(Method):
     def direction(self, point: Point, slope: Array) -> Work[Array]:
         earlier = self.curvature
         budget = 0 if self.objective.penalty.l1 else 3 + 2 * self._iteration
-        curvature = yield from self._metric(point, budget)
+        curvature = yield from self._metric(point, slope, budget)
         if curvature is not earlier and not isinstance(curvature, Diagonal):
             self._pairs.clear()
         vector, shares = -slope, []
@@ -157,7 +186,7 @@ class GradientDescent(FirstOrder):
         self._rate = learning_rate or 1.0
 
     def direction(self, point: Point, slope: Array) -> Work[Array]:
-        curvature = yield from self._metric(point, 0)
+        curvature = yield from self._metric(point, slope, 0)
         return self._solve(curvature, slope) * -self._rate
 
     def moved(self, before: Point, after: Point) -> None:
@@ -176,7 +205,7 @@ class Newton(Method):
 
     def direction(self, point: Point, slope: Array) -> Work[Array]:
         objective = self.objective
-        curvature = yield from self._renew(point, math.inf)
+        curvature = yield from self._renew(point, slope, math.inf)
         self.keeps_signs = not isinstance(curvature, Whole)
         if isinstance(curvature, Whole) and objective.penalty.l1:
             thresholds = objective.penalty.l1 * objective.penalised

@@ -29,6 +29,7 @@ T = TypeVar("T")
 MOST_WHOLE = 1200  # parameters in a whole Hessian
 MOST_PER_PLANE = 1 << 24  # numbers in the blocks of all planes
 _MOST_BLOCK_WIDTH = 2100
+_MOST_DRAWN = 1 << 22  # numbers in a sample that is larger than it need be
 
 
 class Anchor(NamedTuple):
@@ -88,7 +89,8 @@ class LogLoss(Objective):
         if kind is PerPlane:
             return 4 * self.width
         pairs = max(1, math.comb(self.planes, 2))
-        plenty = 2_000_000 // (pairs * self.width * (self.width + 60))
+        affordable = max(2e6, self._pass_cost / 4) / (self.width + 60)
+        plenty = int(min(affordable, _MOST_DRAWN) / (pairs * self.width))
         return max(plenty, self.width * max(4, (60 if self.penalty.l1 else 30) // self.planes))
 
     def _cost(self, kind: type[Curvature]) -> float:
@@ -113,17 +115,18 @@ class LogLoss(Objective):
     def worth_renewing(self, curvature: Curvature, budget: float) -> bool:
         return not isinstance(curvature, self._kind(budget))
 
-    def curvature(self, theta: Array, budget: float) -> Work[Curvature]:
+    def curvature(self, theta: Array, budget: float, ridge: Array | float) -> Work[Curvature]:
         kind, theta = self._kind(budget), theta.reshape(self.width, -1)
-        penalty = self.penalty.l2 * self.penalised
         if kind is Diagonal:
             sums = yield from self._fold(partial(sweep, self.origin, theta, DIAGONAL), Sums.absorb)
-            return Diagonal(self._anchored(sums.columns.ravel()), penalty)
-        curvature = yield from self._sampled(kind, theta, penalty)
+            return Diagonal(self._anchored(sums.columns.ravel()), ridge)
+        curvature = yield from self._sampled(kind, theta, ridge)
         curvature.cost = self._cost(kind)
         return curvature
 
-    def _sampled(self, kind: type[Curvature], theta: Array, penalty: Array) -> Work[Curvature]:
+    def _sampled(
+        self, kind: type[Curvature], theta: Array, ridge: Array | float
+    ) -> Work[Curvature]:
         share = self._quota(kind) / self.rows
         if kind is Whole:
             pairs = np.array(list(combinations(range(max(2, self.planes)), 2)))
@@ -133,12 +136,12 @@ class LogLoss(Objective):
         sample = yield from self._fold(task, Sample.absorb)
         diagonal = sample.diagonal.columns.ravel()
         if kind is PerPlane:
-            curvature = PerPlane(self._anchored(diagonal), penalty, self.planes)
+            curvature = PerPlane(self._anchored(diagonal), ridge, self.planes)
             return (yield from self._factorised(curvature, sample, diagonal))
         hessian = sample.whole(self.origin.centre, pairs, self.planes)
         if share < 1:
-            np.fill_diagonal(hessian, np.maximum(hessian.diagonal(), diagonal))
-        return Whole(self._anchored(hessian), penalty, exact=share >= 1)
+            _raise_diagonal(hessian, diagonal, self.planes)
+        return Whole(self._anchored(hessian), ridge, exact=share >= 1)
 
     def _factorised(self, curvature: PerPlane, sample: Sample, exact: Array) -> Work[PerPlane]:
         def factorise(plane: int) -> Array:
@@ -160,6 +163,19 @@ class LogLoss(Objective):
             return curvature + remembered
         # np.diag turns a matrix into its diagonal, and a diagonal into a matrix.
         return curvature + np.diag(remembered)
+
+
+def _raise_diagonal(hessian: Array, exact: Array, planes: int) -> None:
+    """Add what a sample missed of rare columns. Raising the rest would hide their collinearity."""
+    missed = np.maximum(exact - 2 * hessian.diagonal(), 0)
+    np.fill_diagonal(hessian, hessian.diagonal() + missed)
+    if planes > 1:
+        # Moving a column's weight in all planes at once must still cost nothing.
+        missed = missed.reshape(-1, planes)
+        shares = missed / np.maximum(missed.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+        own = np.arange(len(missed))
+        by_column = hessian.reshape(len(own), planes, len(own), planes)
+        by_column[own, :, own, :] -= missed[:, :, None] * shares[:, None, :]
 
 
 @vector_kernel

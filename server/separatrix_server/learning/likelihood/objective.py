@@ -40,8 +40,8 @@ class Objective(ABC):
         """The summed loss, and its gradient in a new array."""
 
     @abstractmethod
-    def curvature(self, theta: Array, budget: float) -> Work[Curvature]:
-        """The best approximation that costs no more than `budget` evaluations of the loss."""
+    def curvature(self, theta: Array, budget: float, ridge: Array | float) -> Work[Curvature]:
+        """The best that costs under `budget` evaluations of the loss, with `ridge` on its diagonal."""
 
     def worth_renewing(self, curvature: Curvature, budget: float) -> bool:
         """Whether that budget buys a better kind of curvature."""
@@ -49,6 +49,10 @@ class Objective(ABC):
 
     def level(self, direction: Array) -> None:
         """Remove, in place, whatever part of a direction cannot change the model's answers."""
+
+    def rounding(self, value: float) -> float:
+        """The noise in that value: of its sum, and of the logarithms of numbers near 1."""
+        return 1e-14 * value + 1e-17 * self.total_weight
 
     def evaluate(self, theta: Array) -> Work[Point]:
         value, gradient = yield from self.loss(theta)

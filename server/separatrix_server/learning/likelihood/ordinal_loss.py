@@ -48,18 +48,18 @@ class OrdinalLoss(Objective):
     def worth_renewing(self, curvature: Curvature, budget: float) -> bool:
         return self._affords_whole(budget) and not curvature.exact
 
-    def curvature(self, theta: Array, budget: float) -> Work[Curvature]:
+    def curvature(self, theta: Array, budget: float, ridge: Array | float) -> Work[Curvature]:
         whole = self._affords_whole(budget)
         chunks = self._hessian_chunks if whole else self._chunks
         hessian = yield from chunks.fold(partial(_hessian_of, self._centre, theta, whole), iadd)
         stiffness = self._inner_counts / (2 * np.sinh(np.diff(theta[self.weights :]) / 2)) ** 2
-        lower, penalty = np.arange(self.weights, self.size - 1), self.penalty.l2 * self.penalised
+        lower = np.arange(self.weights, self.size - 1)
         for side in (lower, lower + 1):
             hessian[(side,) * hessian.ndim] += stiffness
         if not whole:
-            return Diagonal(hessian, penalty)
+            return Diagonal(hessian, ridge)
         hessian[lower, lower + 1] = hessian[lower + 1, lower] = -stiffness
-        return Whole(hessian, penalty, exact=True)
+        return Whole(hessian, ridge, exact=True)
 
 
 def _loss_of(centre: Array, theta: Array, rows: Rows) -> Sums:

@@ -29,7 +29,9 @@ class StochasticDescent(FirstOrder):
 
     def direction(self, point: Point, slope: Array) -> Work[Array]:
         loss, theta = self._loss, point.theta.copy()
-        curvature = yield from self._metric(point, 0 if loss.penalty.l1 else 10 + self._iteration)
+        curvature = yield from self._metric(
+            point, slope, 0 if loss.penalty.l1 else 10 + self._iteration
+        )
         thresholds = self._rate * loss.penalty.l1 * loss.penalised / curvature.diagonal
         size = math.ceil(_MOST_NUMBERS * loss.rows / max(1, loss.data.x.size))
         size = min(loss.rows, size, max(32, math.ceil(loss.rows / _BATCHES)))
