@@ -11,9 +11,12 @@ def main() -> None:
             'The separatrix command needs the "server" extra: '
             'run pip install ".[server]" in a checkout of the project.'
         )
-    from separatrix_server.cli.app import run
+    try:
+        from separatrix_server.cli.app import run
 
-    run()
+        run()
+    except KeyboardInterrupt:  # before a command had begun
+        sys.exit(130)
 
 
 if __name__ == "__main__":

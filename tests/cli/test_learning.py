@@ -78,6 +78,16 @@ def test_numbers_with_a_unit_are_read_as_the_model_learned_them(separatrix, name
     assert separatrix("predict", name, "new.csv").out == "prediction\nFalse\nTrue\n"
 
 
+def test_a_model_trained_on_text_cells_answers_a_workbooks_typed_cells(separatrix, name):
+    lines = "4,2024-01-01,good one,a\nx4,2024-06-01,bad one,b\n" * 3
+    Path("rows.csv").write_text("code,day,say,y\n" + lines)
+    separatrix("train", name, "rows.csv", "-t", "y", "--column", "say=text")
+    asked = pd.DataFrame({"code": [4], "day": pd.to_datetime(["2024-01-01"]), "say": [None]})
+    asked.to_excel("ask.xlsx", index=False)
+    answer = separatrix("predict", name, "ask.xlsx")
+    assert (answer.out, answer.err) == ("prediction\na\n", "")
+
+
 def test_evaluate_shows_the_confusion_matrix(separatrix, name, rows):
     separatrix("train", name, rows, "--target", "kind")
     Path("test.csv").write_text("size,shape,kind\n1,x,low\n2,x,high\n3,y,high\n45,y,high\n")

@@ -3,13 +3,17 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from separatrix.v1.algorithms_pb2 import Algorithm
 from separatrix_server.cli.options import pairs
 from separatrix_server.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from separatrix.options import TrainOptions, UpdateOptions
+    from separatrix_server.cli.files.rows import Examples
 
 _ALGORITHMS = ", ".join(Algorithm.DESCRIPTOR.fields_by_name)
 
@@ -37,13 +41,14 @@ class FitOptions:
     ] = None
     detach: Annotated[bool, _option("Print the job's id, and do not wait.", "--detach")] = False
 
-    def keywords(self, example_label: Any) -> dict[str, Any]:
+    def keywords(self, rows: "Examples") -> "UpdateOptions":
         weights: Any = None
         if self.class_weight == ["balanced"]:
             weights = "balanced"
         elif given := pairs(self.class_weight, "--class-weight"):
-            weights = {_label(k, example_label, "--class-weight"): v for k, v in given.items()}
+            weights = {_label(k, rows, "--class-weight"): v for k, v in given.items()}
         return {
+            "sample_weight": rows.weights,
             "validation": self.validation,
             "class_weight": weights,
             "promote": self.promote,
@@ -106,7 +111,7 @@ class ModelOptions:
         ),
     ] = None
 
-    def keywords(self) -> dict[str, Any]:
+    def keywords(self) -> "TrainOptions":
         """All but `classes`, whose type is known only once the labels are read."""
         return {
             "scale": self.scale,
@@ -119,10 +124,10 @@ class ModelOptions:
             "text": {key: _value(text) for key, text in pairs(self.text, "--text").items()},
         }
 
-    def class_order(self, example_label: Any) -> list[Any] | None:
+    def class_order(self, rows: "Examples") -> list[Any] | None:
         if self.classes is None:
             return None
-        return [_label(text, example_label, "--classes") for text in self.classes.split(",")]
+        return [_label(text, rows, "--classes") for text in self.classes.split(",")]
 
 
 def _value(text: str) -> Any:
@@ -137,9 +142,10 @@ def _values(text: str) -> list[Any]:
     return values if isinstance(values, list) else [_value(item) for item in text.split(",")]
 
 
-def _label(text: str, example: Any, flag: str) -> Any:
+def _label(text: str, rows: "Examples", flag: str) -> Any:
     from separatrix_server.cli.files.labels import as_label
 
+    example = rows.labels.item(0)
     if (label := as_label(text, type(example))) is None:
         raise InvalidInput(f"{flag}: {text!r} is not like the file's labels ({example!r})")
     return label

@@ -35,7 +35,9 @@ class Connection:
         str | None, _option("host:port, or several with commas. Default: 127.0.0.1:50051.")
     ] = None
     token: Annotated[str | None, _option("Prefer its variable, which ps hides.")] = None
-    token_file: Annotated[Path | None, _option("A file that holds the token.")] = None
+    token_file: Annotated[
+        Path | None, _option("A file that holds the token, used in its place.")
+    ] = None
     tls: Annotated[bool, _option("Use TLS, trusting the system's authorities.", "--tls")] = False
     tls_ca: Annotated[Path | None, _option("Use TLS, trusting this authority (PEM).")] = None
     tls_client_cert: Annotated[Path | None, _option("A certificate for mutual TLS.")] = None
@@ -49,7 +51,7 @@ class Connection:
         from separatrix import Client, Tls
 
         tls = Tls(self.tls_ca, self.tls_client_cert, self.tls_client_key, self.tls_server_name)
-        token = self.token or (self.token_file and self.token_file.read_text("utf-8"))
+        token = self.token_file.read_text("utf-8") if self.token_file else self.token
         secure = self.tls or tls != Tls()
         return Client(self.address, token=token, tls=tls if secure else None, timeout=self.timeout)
 

@@ -1,7 +1,7 @@
 """The commands about versions and their aliases."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -66,7 +66,9 @@ def show(
     if as_json:
         return say_json(version.to_dict() | ({"weights": by_feature} if weights else {}))
     report_model(version)
-    rows = [(name, *(w if isinstance(w, list) else [w])) for name, w in by_feature.items()]
+    rows: list[Any] = [
+        (name, *(w if isinstance(w, list) else [w])) for name, w in by_feature.items()
+    ]
     if rows:
         say("\nThe heaviest features, with a weight for each plane")
         say_table(None, sorted(rows, key=lambda row: -max(map(abs, row[1:])))[:_HEAVIEST])

@@ -48,7 +48,10 @@ def report_model(model: "Model") -> None:
     _section(["column", "type", "features"], [(c.name, c.type, c.features) for c in model.columns])
     _section(
         ["candidate", "score", "seconds", "dropped"],
-        [(c.name, c.score, c.seconds, c.dropped) for c in model.leaderboard],
+        [
+            (c.name, c.score if c.fold_scores else "", c.seconds, c.dropped)
+            for c in model.leaderboard
+        ],
     )
     _section(["metric", "value"], list(model.metrics.items()))
     if model.validation:

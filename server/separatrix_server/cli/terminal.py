@@ -39,7 +39,7 @@ def say_table(header: Sequence[str] | None, rows: Iterable[Sequence[Any]]) -> No
     from rich.cells import cell_len
 
     rows = list(rows)
-    numeric = [all(isinstance(cell, int | float) for cell in c) for c in zip(*rows, strict=True)]
+    numeric = [any(isinstance(cell, int | float) for cell in c) for c in zip(*rows, strict=True)]
     lines = [[_cell(cell) for cell in row] for row in ([header] if header else []) + rows]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines if rows else []:

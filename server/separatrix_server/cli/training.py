@@ -40,18 +40,16 @@ def train(
 
     params, keywords = pairs(model.settings, "--set"), model.keywords()
     train_request(name, model.algorithm, params, keywords)  # refuse a slip before a long read
-    schema = Schema(keywords["columns"], regression=model.algorithm == "linear_regression")
+    schema = Schema(keywords["columns"] or {}, regression=model.algorithm == "linear_regression")
     with connection.open() as client:
         with _interruption(_READING):
             rows = read_examples(file, reading, labelling, schema)
-        label = rows.labels[:1].tolist()[0]
-        keywords |= fit.keywords(label)
-        keywords |= {"classes": model.class_order(label), "sample_weight": rows.weights}
+        keywords = {**keywords, **fit.keywords(rows), "classes": model.class_order(rows)}
         with _interruption(_SENDING):
             job = client.submit(
                 name, rows.features, rows.labels, model.algorithm, params, **keywords
             )
-        del rows  # the fit may need the memory
+        del rows
         _see_through(job, fit.detach, as_json)
 
 
@@ -70,9 +68,8 @@ def update(
     with connection.open() as client:
         with _interruption(_READING):
             rows = read_examples(file, reading, labelling, Schema.of(client.model(model)))
-        keywords = fit.keywords(rows.labels[:1].tolist()[0]) | {"sample_weight": rows.weights}
         with _interruption(_SENDING):
-            job = client.submit_update(model, rows.features, rows.labels, **keywords)
+            job = client.submit_update(model, rows.features, rows.labels, **fit.keywords(rows))
         del rows
         _see_through(job, fit.detach, as_json)
 
@@ -87,9 +84,13 @@ def _interruption(doing: str) -> Iterator[None]:
 
 
 def _see_through(job: "Job", detach: bool, as_json: bool) -> None:
+    import pyarrow as pa
+
     if detach:
         note(f"Started. Follow it with: separatrix watch {job.id}")
         return say_json(job.to_dict()) if as_json else say(job.id)
+    # Arrow keeps the memory of the rows for reuse, and a fit on this machine may need it.
+    pa.default_memory_pool().release_unused()
     try:
         note(f"Job {job.id}: {job.status.algorithm} on {job.status.rows:,} rows.")
         with progress_of(job.status) as progress:

@@ -247,6 +247,13 @@ def test_columns_with_no_header_are_taken_in_the_models_order(save):
         ask(save("4,5,6\n"), {"h": "number", "w": "number"})
 
 
+def test_a_doubtful_first_row_is_not_dropped_as_a_header(save):
+    with pytest.raises(InvalidInput, match="line 1, column 'column_1': '12kg'"):
+        read(save("12kg,3,a\n" + "4,5,b\n" * 9), "last")
+    with pytest.raises(InvalidInput, match="--header or --no-header"):
+        read(save("0,1,2\n4,5,0\n"), "2")
+
+
 @pytest.mark.parametrize("header", ["0,1,2,kind", "name,2023,2024,kind"])
 def test_a_header_may_hold_numbers(save, header):
     assert list(read(save(f"{header}\n5,6,7,a\n"))[0]) == header.split(",")[:3]

@@ -21,6 +21,11 @@ def test_text_in_a_csv_never_becomes_a_formula(tmp_path):
     assert rows == [[text, "-1"] for text in ["'" + text for text in RISKY] + HARMLESS]
 
 
+def test_a_carriage_return_in_a_cell_starts_no_new_row(tmp_path):
+    write_table(pa.table({"a": ["x\r=1"]}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_bytes() == b'a\n"x\n=1"\n'
+
+
 def test_text_in_a_workbook_stays_text_and_numbers_stay_numbers(tmp_path):
     write_table(pa.table({"a": ["=1+1"], "b": [-1], "c": [2**53 + 1]}), tmp_path / "out.xlsx")
     cells = openpyxl.load_workbook(tmp_path / "out.xlsx").active[2]

@@ -18,6 +18,7 @@ from separatrix_server.errors import InvalidInput
 from separatrix_server.features.spelling import normal_name
 
 _MOST_LISTED = 20
+_NO_HEADER = "If these are values and not names, pass --no-header."
 _EXACT_INTEGERS = 2**53
 
 
@@ -67,7 +68,8 @@ class Cells:
             )
         if close := get_close_matches(name, self.names, 1):
             message += f" Did you mean {close[0]!r}?"
-        return InvalidInput(f"{message} Its columns: {listed(self.names)}")
+        message += f" Its columns: {listed(self.names)}."
+        return InvalidInput(message if close or self.typed else f"{message} {_NO_HEADER}")
 
     def select(self, positions: Sequence[int]) -> Self:
         names = tuple(self.names[at] for at in positions)

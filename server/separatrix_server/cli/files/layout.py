@@ -31,45 +31,44 @@ class Layout:
 def find_layout(head: Sequence[Row], expected: Collection[str], header: bool | None) -> Layout:
     """Read the first rows of a grid, none of them empty. `expected` names should be in a header."""
     rows = [[normal_name(cell) for cell in row] for row in head]
-    wanted = {normal_name(name) for name in expected}
     filled = [sum(map(bool, row)) for row in rows]
     wide = [2 * count > max(filled) for count in filled]
-    words = {name for name in wanted if len(wanted) > 1 or not _is_figure(name)}
-    top = max(range(len(rows)), key=lambda at: (len(words.intersection(rows[at])), wide[at]))
-    if any(_is_figure(cell) for cell in words.intersection(rows[top])) and words - set(rows[top]):
-        top = wide.index(True)  # a number among the data happened to be the name of a column
-    if header is None:
-        header = _names_columns(rows[top], rows[top + 1 :], words)
-    if header:
+    wanted = set(map(normal_name, expected))
+    if any(map(_is_figure, wanted)) and not (len(wanted) > 1 and any(map(wanted.issubset, rows))):
+        # A lone number is more likely a position, and would be found among the data.
+        wanted = {name for name in wanted if not _is_figure(name)}
+    top = max(range(len(rows)), key=lambda at: (len(wanted.intersection(rows[at])), wide[at]))
+    if _is_header(rows[top], rows[top + 1 :], wanted) if header is None else header:
         names = [" ".join(cell.split()) for cell in head[top]]
-        while not names[-1]:
+        while names and not names[-1]:
             names.pop()
         return Layout(top, tuple(names))
-    is_data = (
-        is_wide or any(map(_is_figure, row)) for is_wide, row in zip(wide, rows, strict=True)
-    )
-    return Layout(next(at for at, found in enumerate(is_data) if found), None)
+    top = next(at for at, row in enumerate(rows) if wide[at] or any(map(_is_figure, row)))
+    return Layout(top, None)
 
 
 def _is_figure(cell: str) -> bool:
     return _NUMBER_OR_DATE.fullmatch(cell) is not None
 
 
-def _names_columns(row: Row, below: Sequence[Row], wanted: set[str]) -> bool:
-    """Whether a row is a header rather than the first row of data."""
-    counts_columns = len(row) > 3 and list(row) == [str(at) for at in range(len(row))]
-    if counts_columns or (len(wanted) > 1 and wanted <= set(row)):
+def _is_header(row: Row, below: Sequence[Row], wanted: set[str]) -> bool:
+    if len(wanted) > 1 and wanted <= set(row):
         return True
-    recurs = False
+    if len(row) > 2 and list(row) == [str(at) for at in range(len(row))]:  # as pandas numbers them
+        if len(row) == 3:
+            raise InvalidInput("0, 1, 2 may be names or values: pass --header or --no-header")
+        return True
+    heads_numbers, recurs = 0, False
     for at, cell in enumerate(row):
-        if not cell or cell in MISSING_WORDS or _is_figure(cell):
-            continue
-        under = [r[at] for r in below if at < len(r) and r[at] and r[at] not in MISSING_WORDS]
-        if under and all(map(_is_figure, under)):
-            return True
-        recurs |= cell in under
-    named = not wanted.isdisjoint(row)
-    return named and not recurs if any(map(_is_figure, row)) else named or not recurs
+        if cell not in MISSING_WORDS and not _is_figure(cell):
+            under = [r[at] for r in below if at < len(r) and r[at] not in MISSING_WORDS]
+            heads_numbers += bool(under) and all(map(_is_figure, under))
+            recurs |= cell in under
+    figures, named = sum(map(_is_figure, row)), not wanted.isdisjoint(row)
+    if not figures:
+        return named or heads_numbers > 0 or not recurs
+    # Years may be names, and a first row of data may hold a stray word.
+    return heads_numbers > figures or (named and (heads_numbers > 0 or not recurs))
 
 
 def frame(grid: Cells, layout: Layout) -> Cells:

@@ -21,6 +21,8 @@ _BATCH_ROWS = 20_000
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
 # A signed number and a sign on its own are harmless.
 _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?!([\d.,]+([eE][-+]?\d+)?|[-+]*)\s*\Z))")
+# Before Python 3.13 the csv module leaves this unquoted, and it would start a new row.
+_BARE_RETURN = re.compile("\r(?!\n)")
 
 
 def check_output(path: Path, source: Path) -> None:
@@ -56,7 +58,7 @@ def write_csv(table: pa.Table, file: TextIO, separator: str = ",") -> None:
     def inert(value: Any) -> Any:
         if not isinstance(value, str):
             return spelled(value)
-        text = "'" + value if _FORMULA.match(value) else value
+        text = _BARE_RETURN.sub("\n", "'" + value if _FORMULA.match(value) else value)
         return visible(text) if on_screen else text
 
     writer = csv.writer(file, delimiter=separator, lineterminator="\n")
