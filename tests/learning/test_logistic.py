@@ -240,3 +240,10 @@ def test_a_parent_with_damaged_memory_is_refused(name):
     parent = Parent(LinearModel(model.arrays | {name: damaged}, model.settings), np.arange(2), 30)
     with pytest.raises(InvalidInput, match=name):
         fit("logistic", x, y, parent=parent)
+
+
+def test_rare_columns_do_not_stall_an_unpenalised_fit():
+    log = []
+    outcome = fit("logistic", *load_digits(return_X_y=True), {"penalty": "none"}, log=log)
+    assert outcome.stop_reason == "separated"
+    assert log[-1].iteration < 80

@@ -16,7 +16,8 @@ from separatrix_server.learning.fitting import Problem, Shape
 from separatrix_server.learning.model import Array
 from separatrix_server.learning.threads import blocks, thread_count
 
-_SCATTER_ROWS = 1024  # in one product
+_BLOCK_VALUES = 1 << 16  # in one product,
+_SCATTER_ROWS = 1024  # which takes at least this many rows
 
 
 class Moments(NamedTuple):
@@ -113,7 +114,7 @@ def moments_of(classes: int, squares: bool, rows: Rows) -> Moments:
 
 
 def deviations(rows: Rows, means: Array, classes: int) -> Array:
-    """Each row less its class mean, times the root of its weight: their products are the scatter."""
+    """Rows less their class means, times their weights' roots: their products are the scatter."""
     result = np.empty((len(rows.y), means.shape[1]))
     _deviate(dense(rows.x), _labels(classes, rows), rows.weight, means, result)
     if not classes:
@@ -130,7 +131,7 @@ def moments_memory(shape: Shape, tables: int) -> int:
 def scatter_memory(shape: Shape) -> int:
     """Bytes for the scatter or, with fewer rows than columns, the deviations and their products."""
     side = min(shape.rows, shape.features) + 1
-    blocks_under_way = thread_count() * min(shape.rows, _SCATTER_ROWS) * shape.features
+    blocks_under_way = 2 * thread_count() * max(_BLOCK_VALUES, _SCATTER_ROWS * side)
     return 8 * ((3 * thread_count() + 3) * side**2 + side * shape.features + blocks_under_way)
 
 
@@ -150,7 +151,7 @@ def _scatter_of(classes: int, rows: Rows) -> Scatter:
         moments = with_target(moments, rows)
     width = moments.means.shape[1]
     within = np.zeros((width, width))
-    for part in blocks(len(rows.y), max(_SCATTER_ROWS, 65536 // width)):
+    for part in blocks(len(rows.y), max(_SCATTER_ROWS, _BLOCK_VALUES // width)):
         block = deviations(rows.cut(part), moments.means, classes)
         within += block.T @ block
     return Scatter(moments, within)

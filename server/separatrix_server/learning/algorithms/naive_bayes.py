@@ -1,4 +1,4 @@
-"""Naive Bayes: columns are independent within a class, and normal, counted, or present or absent."""
+"""Naive Bayes: columns are independent within a class, and are normal, counts or presences."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from separatrix_server.learning.chunks import Chunks, Rows, Work
 from separatrix_server.learning.closed_form import softmax_planes, solved
 from separatrix_server.learning.compiled import kernel
 from separatrix_server.learning.fitting import Algorithm, Fit, Problem, Shape
-from separatrix_server.learning.model import Array, Model
+from separatrix_server.learning.model import Array, Model, Setting
 from separatrix_server.learning.models.gaussian import GaussianModel
 from separatrix_server.learning.models.linear import LinearModel
 from separatrix_server.learning.models.presence import PresenceModel
@@ -84,14 +84,16 @@ def _counted(problem: Problem, params: Params) -> Work[Model]:
     fill = _bernoulli_planes if bernoulli else _multinomial_planes
 
     def fill_part(part: slice) -> None:
-        fill(*(array[part] for array in found), float(params.alpha), weights[part], bias[part])
+        fill(
+            found.counts[part], found.tallies[part], float(params.alpha), weights[part], bias[part]
+        )
 
     in_threads(fill_part, blocks(classes, _BLOCK_CELLS // features))
     arrays = softmax_planes(weights, bias) | found._asdict()
+    settings: dict[str, Setting] = {"rule": "logistic", "classes": classes}
     if bernoulli:
-        settings = {"rule": "logistic", "classes": classes, "threshold": params.binarize}
-        return PresenceModel(arrays, settings)
-    return LinearModel(arrays, {"rule": "logistic", "classes": classes})
+        return PresenceModel(arrays, settings | {"threshold": params.binarize})
+    return LinearModel(arrays, settings)
 
 
 def _tally(classes: int, threshold: float, rows: Rows) -> _Tallies:
@@ -117,7 +119,7 @@ def _tally_dense(x: Array, y: Array, weight: Array, threshold: float, tallies: A
         label, w = y[i], weight[i]
         for j in range(x.shape[1]):
             value = np.float64(x[i, j])
-            negative += value < 0
+            negative += int(value < 0)
             tallies[label, j] += w * (value if threshold < 0 else 1.0 if value > threshold else 0.0)
     return negative
 

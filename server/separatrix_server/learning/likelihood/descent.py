@@ -113,7 +113,7 @@ class Descent:
         # Near an optimum, a Newton step taken tenfold overshoots. Where some rows are separated it
         # still gains, once Newton steps have settled the other rows.
         for _ in range(4):
-            curvature = yield from objective.curvature(point.theta, math.inf, 0.0)
+            curvature = yield from objective.best_curvature(point.theta)
             if not isinstance(curvature, Whole):
                 return False
             step = -curvature.solve(point.gradient)

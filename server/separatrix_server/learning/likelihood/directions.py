@@ -115,9 +115,7 @@ class Method(ABC):
         return curvature
 
     def _solve(self, curvature: Curvature, vector: Array) -> Array:
-        solved = curvature.solve(vector)
-        self.objective.level(solved)
-        return solved
+        return self.objective.levelled(curvature.solve(vector))
 
     def _confined(self, direction: Array, point: Point, slope: Array) -> Array:
         """With L1, a weight may leave zero only downhill."""

@@ -5,6 +5,7 @@ almost nothing to most pairs, so each pair draws its own rows, in proportion to 
 """
 
 import math
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -77,6 +78,19 @@ def draw_sample(origin: Origin, theta: Array, pairs: Array, share: float, rows: 
     drawn[picks] = True
     x = dense(rows.x[np.flatnonzero(drawn)])
     return Sample(diagonal, [Draw(x, (np.cumsum(drawn) - 1)[picks], shares)])
+
+
+def class_pairs(planes: int) -> Array:
+    return np.array(list(combinations(range(max(2, planes)), 2)))
+
+
+def exact_hessian(origin: Origin, theta: Array, rows: Rows) -> Array:
+    width, planes = theta.shape
+    pairs, hessian = class_pairs(planes), np.zeros((theta.size, theta.size))
+    for part in blocks(len(rows.y), max(256, (1 << 18) // max(width, len(pairs)))):
+        sample = draw_sample(origin, theta, pairs, 1, rows.cut(part))
+        hessian += sample.whole(origin.centre, pairs, planes)
+    return hessian
 
 
 @vector_kernel

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from itertools import combinations
+from operator import iadd
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -18,7 +18,13 @@ from separatrix_server.learning.likelihood.curvature import (
     Whole,
     damped_cholesky,
 )
-from separatrix_server.learning.likelihood.hessian_sample import REST, Sample, draw_sample
+from separatrix_server.learning.likelihood.hessian_sample import (
+    REST,
+    Sample,
+    class_pairs,
+    draw_sample,
+    exact_hessian,
+)
 from separatrix_server.learning.likelihood.objective import Objective, Penalty
 from separatrix_server.learning.likelihood.passes import DIAGONAL, GRADIENT, Origin, Sums, sweep
 from separatrix_server.learning.model import Array, read_only
@@ -29,6 +35,7 @@ T = TypeVar("T")
 MOST_WHOLE = 1200  # parameters in a whole Hessian
 MOST_PER_PLANE = 1 << 24  # numbers in the blocks of all planes
 _MOST_BLOCK_WIDTH = 2100
+_MOST_EXACT_WORK = 3e9  # in one chunk
 _MOST_DRAWN = 1 << 22  # numbers in a sample that is larger than it need be
 
 
@@ -79,10 +86,11 @@ class LogLoss(Objective):
         remembered, gradient = self.anchor.loss(theta)
         return value + remembered, gradient + columns.ravel()
 
-    def level(self, direction: Array) -> None:
+    def levelled(self, direction: Array) -> Array:
         # Adding one vector to every plane changes no probability. L2 is least where they sum to 0.
         if self.planes > 1 and not self.penalty.l1 and self.anchor is None:
             _subtract_row_means(direction.reshape(self.width, -1))
+        return direction
 
     def _quota(self, kind: type[Curvature]) -> int:
         """The rows that a pair draws. Sampling errs by about √(width / quota)."""
@@ -124,12 +132,19 @@ class LogLoss(Objective):
         curvature.cost = self._cost(kind)
         return curvature
 
+    def best_curvature(self, theta: Array) -> Work[Curvature]:
+        work = self.rows * (self.size + 60) ** 2
+        if self.size > MOST_WHOLE or work > _MOST_EXACT_WORK * len(self._chunks.parts):
+            return (yield from super().best_curvature(theta))
+        task = partial(exact_hessian, self.origin, theta.reshape(self.width, -1))
+        return Whole(self._anchored((yield from self._fold(task, iadd))), 0.0, exact=True)
+
     def _sampled(
         self, kind: type[Curvature], theta: Array, ridge: Array | float
     ) -> Work[Curvature]:
         share = self._quota(kind) / self.rows
         if kind is Whole:
-            pairs = np.array(list(combinations(range(max(2, self.planes)), 2)))
+            pairs = class_pairs(self.planes)
         else:
             pairs = np.array([(plane, REST) for plane in range(self.planes)])
         task = partial(draw_sample, self.origin, theta, pairs, share)

@@ -1,5 +1,6 @@
 """What the solvers minimise: a smooth convex loss, summed over rows, plus a penalty."""
 
+import math
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import NamedTuple
@@ -41,14 +42,19 @@ class Objective(ABC):
 
     @abstractmethod
     def curvature(self, theta: Array, budget: float, ridge: Array | float) -> Work[Curvature]:
-        """The best that costs under `budget` evaluations of the loss, with `ridge` on its diagonal."""
+        """The best that `budget` evaluations of the loss pay for, plus `ridge` on its diagonal."""
+
+    def best_curvature(self, theta: Array) -> Work[Curvature]:
+        """Of the loss alone, and exact if that is at all practical."""
+        return self.curvature(theta, math.inf, 0.0)
 
     def worth_renewing(self, curvature: Curvature, budget: float) -> bool:
         """Whether that budget buys a better kind of curvature."""
         return False
 
-    def level(self, direction: Array) -> None:
+    def levelled(self, direction: Array) -> Array:
         """Remove, in place, whatever part of a direction cannot change the model's answers."""
+        return direction
 
     def rounding(self, value: float) -> float:
         """The noise in that value: of its sum, and of the logarithms of numbers near 1."""

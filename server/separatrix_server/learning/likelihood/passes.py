@@ -50,17 +50,17 @@ def sweep(
     x, centre, theta = rows.x, read_only(origin.centre), read_only(theta)
     out = np.zeros(theta.shape)
     kept = np.empty((0, 0)) if probabilities is None else probabilities
-    targets = (read_only(rows.y), read_only(rows.weight), what, kept)
+    y, weight = read_only(rows.y), read_only(rows.weight)
     if isinstance(x, np.ndarray):
         run = _dense_plane if theta.shape[1] == 1 else _dense_planes
-        return Sums(run(read_only(x), centre, theta, *targets, out), out)
+        return Sums(run(read_only(x), centre, theta, y, weight, what, kept, out), out)
     values = x.data
     if origin.shift is not None:
         values, centre = values - origin.shift[x.indices], read_only(centre - origin.shift)
     stored = (read_only(values), read_only(x.indices).view(np.uint32), read_only(x.indptr))
     bias = theta[-1] - centre @ theta[:-1]
     run_sparse = _sparse_plane if theta.shape[1] == 1 else _sparse_planes
-    loss = run_sparse(*stored, centre, theta, bias, *targets, out)
+    loss = run_sparse(*stored, centre, theta, bias, y, weight, what, kept, out)
     _centre_sums(centre, what, out)
     return Sums(loss, out)
 

@@ -1,4 +1,4 @@
-"""Stochastic gradient descent, with the variance reduction (SVRG) that lets it reach the optimum."""
+"""Stochastic gradient descent, with variance reduction (SVRG) so that it reaches the optimum."""
 
 import math
 
