@@ -81,8 +81,8 @@ def test_a_very_common_value_has_a_bin_of_its_own():
 
 
 def test_a_cut_goes_through_the_middle_of_the_gap_in_its_leaf():
-    x = [[0, 0]] * 20 + [[0, 10]] * 5 + [[1, value] for value in range(11)] * 4
-    model = fit("gradient_boosting", x, [1] * 20 + [0] * 49, {"rounds": 1}).model
+    x = [[0, 0]] * 20 + [[0, 10]] * 3 + [[1, value] for value in range(11)] * 4
+    model = fit("gradient_boosting", x, [1] * 20 + [0] * 47, {"rounds": 1}).model
     assert model.arrays["thresholds"].tolist() == [0.5, 4.5]
 
 

@@ -107,7 +107,7 @@ def _backward(layers: Layers, adam: Adam, x: Encoded, first: int, rows: int) -> 
         )
         product(source.T, errors, gradient, gradient)
         for row in range(rows):
-            add_scaled(gradient[len(gradient) - 1], errors[row], np.float32(1))
+            add_scaled(gradient[len(gradient) - 1], errors[row], 1.0)
         if layer:
             _pass_back(layers, adam, layer, rows)
     for row in range(rows):
@@ -120,7 +120,7 @@ def _backward(layers: Layers, adam: Adam, x: Encoded, first: int, rows: int) -> 
 
 
 @inlined
-def _flushed(value: float) -> float:
+def _flushed(value: np.float32) -> np.float32:
     return value if not abs(value) < _NEGLIGIBLE else np.float32(0)
 
 

@@ -91,9 +91,9 @@ def _encode_dense(x: Array, encoding: Encoding, out: Encoded) -> None:
             value = x[row, np.uint32(columns[own])]
             out.busy[row, own] = _scaled(value - centers[own], scales[own])
         for index in range(len(centers), len(columns)):
-            own, entry = np.uint64(index), np.uint64(count)
-            value = x[row, np.uint32(columns[own])]
-            out.inputs[entry], out.values[entry] = own, _scaled(value, scales[own])
+            rare, entry = np.uint64(index), np.uint64(count)
+            value = x[row, np.uint32(columns[rare])]
+            out.inputs[entry], out.values[entry] = rare, _scaled(value, scales[rare])
             count += value != 0
         out.starts[row + 1] = count
 
@@ -125,15 +125,14 @@ class Encoder:
 
     def encode(self, x: Matrix) -> Encoded:
         rows, busy = x.shape[0], len(self._encoding.centers)
-        dense = isinstance(x, np.ndarray)
-        room = rows * (len(self._encoding.columns) - busy) if dense else x.nnz
+        room = rows * (len(self._encoding.columns) - busy) if isinstance(x, np.ndarray) else x.nnz
         out = Encoded(
             np.empty((rows, busy), np.float32),
             np.empty(rows + 1, np.int64),
             np.empty(room, np.uint32),
             np.empty(room, np.float32),
         )
-        if dense:
+        if isinstance(x, np.ndarray):
             _encode_dense(x, self._encoding, out)
         else:
             _encode_sparse(x.data, x.indices, x.indptr, self._places, self._encoding, out)

@@ -62,7 +62,11 @@ def rank_bytes(rows: int) -> int:
 def ranked(x: Array) -> Generator[Step, None, Ranks]:
     ranks = np.empty(x.shape[::-1], f"u{rank_bytes(len(x))}")
     distinct = np.empty(x.shape[1], np.int64)
-    yield from _sort_columns(x, lambda own, *rest: _rank(*rest, ranks[own], distinct[own]))
+
+    def rank(own: slice, values: Array, order: Array) -> None:
+        _rank(values, order, ranks[own], distinct[own])
+
+    yield from _sort_columns(x, rank)
     return Ranks(read_only(ranks), read_only(distinct))
 
 
@@ -105,7 +109,9 @@ def binned(x: Array, weight: Array, most: int) -> Generator[Step, None, Bins]:
     lower, upper = np.zeros((2, features, most))
     bins = np.zeros((-(-features // GROUP), rows, GROUP), np.uint8)
     out = Bins(bins, np.empty(features, np.int64), lower)
-    yield from _sort_columns(
-        x, lambda own, *rest: _bin(*rest, weight, own.start, out, lower, upper)
-    )
+
+    def cut(own: slice, values: Array, order: Array) -> None:
+        _bin(values, order, weight, own.start, out, lower, upper)
+
+    yield from _sort_columns(x, cut)
     return out._replace(edges=between(lower, upper))

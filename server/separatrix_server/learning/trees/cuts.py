@@ -5,7 +5,7 @@ few, and by a sort where they are many. Rows at the column's least value, which 
 column of counts or pixels, go through neither. One sweep then scores every cut.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -100,13 +100,14 @@ def purity(terms: float, weight: float, entropy: bool) -> float:
 def _pack(ranks: Array, rows: int, scratch: Scratch) -> tuple[int, int, int]:
     """Pack the rows above rank 0. Returns their number, and their least and greatest rank."""
     keys, packed = scratch.node.keys, scratch.packed[0]
-    count, least, most = 0, np.uint64(1 << 32), 0
+    count, least, most = 0, 1 << 32, 0
     for place in range(rows):
-        rank = np.int64(ranks[keys[place]])
+        rank: Any = np.int64(ranks[keys[place]])
         packed[np.uint64(count)] = rank << 32 | place
         count += rank > 0
-        least, most = min(least, np.uint64(rank - 1)), max(most, rank)
-    return count, np.int64(least) + 1, most
+        # Rank 0 wraps round, and so is never the least.
+        least, most = min(least, (rank - 1) & 0xFFFFFFFF), max(most, rank)
+    return count, least + 1, most
 
 
 @inlined

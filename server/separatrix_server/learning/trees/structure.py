@@ -37,7 +37,8 @@ def moved(links: Array, splits: Array | int, leaves: Array | int) -> Array:
 
 
 def joined(parts: Sequence[Trees]) -> Trees:
-    shifted, splits, leaves, votes = [], 0, 0, 0
+    shifted: list[Trees] = []
+    splits = leaves = votes = 0
     for part in parts:
         links = moved(part.splits, splits, leaves)
         links[:, FEATURE] = part.splits[:, FEATURE]
