@@ -1,117 +1,150 @@
 """Spreads the parts of one fit over the cluster, from the task that runs that fit."""
 
+import math
 import pickle
-import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from operator import length_hint
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import psutil
-from distributed import Client, Future, as_completed, get_worker, secede
-from threadpoolctl import threadpool_limits
+from distributed import Client, Future, KilledWorker, Status, get_worker, wait
 
-from separatrix_server.errors import Cancelled
-from separatrix_server.learning.threads import single_threaded
+from separatrix_server.errors import Refusal
+from separatrix_server.learning.threads import ThreadCrew, single_threaded
+from separatrix_server.logs import as_refusal
 from separatrix_server.registry.directory import new_id
-from separatrix_server.registry.mapped import release_pages
-from separatrix_server.workers.cluster.shipping import Shipper
+from separatrix_server.workers.cluster.shipping import Parcel, Shipper, submit
+from separatrix_server.workers.cluster.site import Site
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_WORTH_SENDING_SECONDS = 0.02  # about what a round trip through the scheduler costs
+_WORTH_SENDING_SECONDS = 0.05  # a few round trips through the scheduler
+_BUNDLE_SECONDS = 0.25
+_POLL_SECONDS = 0.2
+_RECOUNT_SECONDS = 2.0
 
 
-@cache
-def prepare_process() -> None:
-    """Once in each Dask worker."""
-    import scipy.linalg  # noqa: F401  (it has a BLAS of its own, which must be loaded to be limited)
-
-    threadpool_limits(1, "blas")
-    limit, process = get_worker().memory_manager.memory_limit or 0, psutil.Process()
-
-    def watch_memory() -> None:
-        # Dask counts a mapped file's pages as the worker's own, and would pause or kill it.
-        while True:
-            time.sleep(0.01)
-            if process.memory_info().rss > 0.6 * limit:
-                release_pages()
-
-    if limit:
-        threading.Thread(target=watch_memory, daemon=True).start()
+def _timed(task: Callable[[T], R], item: T) -> tuple[R, float]:
+    """Processor time, which leaves out the waits for a busy core and for other threads."""
+    started = time.thread_time()
+    return task(item), time.thread_time() - started
 
 
-def _run_part(scratch: Path, task: bytes, item: bytes) -> bytes:
-    if not scratch.exists():
-        raise Cancelled("the job was cancelled")
-    prepare_process()
-    with single_threaded(), np.errstate(all="ignore"):
-        return pickle.dumps(pickle.loads(task)(pickle.loads(item)), protocol=5)
+def _run_bundle(site: Site, task: bytes, items: bytes) -> bytes:
+    """The Dask task. An error is a result, since Dask would log the arguments of one it caught."""
+    try:
+        site.enter()
+        with single_threaded(), np.errstate(all="ignore"):
+            results = list(map(partial(_timed, pickle.loads(task)), pickle.loads(items)))
+        return pickle.dumps(results, protocol=5)
+    except Exception as error:
+        return pickle.dumps(as_refusal(error))
+
+
+class _Bundle(NamedTuple):
+    """Consecutive items that have been sent as one task."""
+
+    future: Future[bytes]
+    task: Parcel
+    items: Parcel
 
 
 class DaskCrew:
-    def __init__(self, client: Client, scratch: Path) -> None:
-        self._client, self._scratch = client, scratch
-        self._shipper = Shipper(scratch)
-        self._slow: set[object] = set()  # the functions that are worth sending
-        self._lent = False
-        self.width = max(1, sum(client.nthreads().values()))
+    def __init__(self, client: Client, site: Site) -> None:
+        self._client, self._site, self._shipper = client, site, Shipper(site.scratch)
+        self._pace: dict[object, float] = {}  # the seconds that an item of each function takes
+        self._width, self._counted = 1, -math.inf
 
-    def _lend_thread(self) -> None:
-        """From now on the fit mostly waits, so its place on this worker can run its parts."""
-        if not self._lent:
-            self._lent = True
-            secede()
+    @property
+    def width(self) -> int:
+        if time.monotonic() - self._counted > _RECOUNT_SECONDS:
+            self._width = max(1, sum(self._client.nthreads().values()))
+            self._counted = time.monotonic()
+        return self._width
 
-    def _submit(self, task: bytes, item: object) -> Future[bytes]:
-        packed = self._shipper.pack(item)
-        return self._client.submit(_run_part, self._scratch, task, packed, key=f"part-{new_id()}")
+    def _send(self, task: Parcel, items: list[T]) -> _Bundle:
+        parcel, key = self._shipper.pack(items), f"separatrix-part-{new_id()}"
+        future = submit(self._client, key, _run_bundle, self._site, task.packed, parcel.packed)
+        return _Bundle(future, task, parcel)
 
-    def _result(self, future: Future[bytes]) -> Any:
-        while True:
-            try:
-                return pickle.loads(future.result(timeout=0.2))
-            except TimeoutError:
-                if not self._scratch.exists():
-                    raise Cancelled("the job was cancelled") from None
+    def _first_done(self, bundles: Sequence[_Bundle]) -> _Bundle | None:
+        """None if this worker is paused for lack of memory, and so may be why none is done."""
+        while not (done := [bundle for bundle in bundles if bundle.future.done()]):
+            self._site.check_wanted()
+            with suppress(TimeoutError, CancelledError):
+                wait([bundle.future for bundle in bundles], _POLL_SECONDS, "FIRST_COMPLETED")
+                continue
+            if get_worker().status is Status.paused:
+                return None
+        return done[0]
 
-    def _remotely(self, task: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
-        packed = self._shipper.pack(task)
-        running: deque[tuple[Future[bytes], T]] = (
-            deque()
-        )  # an item's files last only as long as it does
-        for item in items:
-            running.append((self._submit(packed, item), item))
+    def _take(self, running: deque[_Bundle], among: int) -> list[tuple[Any, float]]:
+        """Remove whichever of the first bundles ends first, and give its results."""
+        bundle = self._first_done(list(islice(running, among)))
+        if bundle is None:
+            _, task, items = running.popleft()
+            return [_timed(task.value, item) for item in items.value]
+        running.remove(bundle)
+        try:
+            results = pickle.loads(bundle.future.result())
+        except KilledWorker:
+            raise Refusal("a part of the fit kept killing Dask workers", "WORKER_CRASHED") from None
+        if isinstance(results, Refusal):
+            raise results
+        return results
+
+    def _worth_sending(self, function: object, remaining: Iterator[T]) -> bool:
+        seconds = self._pace.get(function, 0.0) * length_hint(remaining, 4 * self.width)
+        return seconds > _WORTH_SENDING_SECONDS and self.width > 1
+
+    def _here(
+        self, task: Callable[[T], R], function: object, remaining: Iterator[T]
+    ) -> Iterator[tuple[R, float]]:
+        def while_brief() -> Iterator[T]:
+            with suppress(StopIteration):
+                while not self._worth_sending(function, remaining):
+                    yield next(remaining)
+
+        return ThreadCrew().map(partial(_timed, task), while_brief())
+
+    def _away(
+        self, task: Callable[[T], R], function: object, remaining: Iterator[T]
+    ) -> Iterator[tuple[R, float]]:
+        if not self._worth_sending(function, remaining):
+            return
+        parcel, running = self._shipper.pack(task), deque[_Bundle]()
+        # Where the number of items is unknown, a bundle could leave the other workers none.
+        share = math.ceil(length_hint(remaining, 1) / (2 * self.width))
+        size = max(1, min(share, int(_BUNDLE_SECONDS / self._pace[function])))
+        while items := list(islice(remaining, size)):
+            running.append(self._send(parcel, items))
             if len(running) > 2 * self.width:
-                yield self._result(running[0][0])
-                running.popleft()
-        for future, _ in running:
-            yield self._result(future)
+                yield from self._take(running, 1)
+        while running:
+            yield from self._take(running, 1)
 
     def map(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        """Parts run here until one proves long enough to be worth sending."""
+        """Items run here until their pace shows that the rest are worth sending."""
+        if isinstance(items, Sized) and len(items) == 1:
+            yield from map(task, items)
+            return
         function, remaining = getattr(task, "func", task), iter(items)
-        alone = isinstance(items, list | tuple | range) and len(items) == 1
-        if alone or function not in self._slow:
-            for item in remaining:
-                started = time.perf_counter()
-                result = task(item)
-                slow = time.perf_counter() - started > _WORTH_SENDING_SECONDS
+        for place in (self._here, self._away):
+            for result, seconds in place(task, function, remaining):
+                self._pace[function] = (self._pace.get(function, seconds) + seconds) / 2
                 yield result
-                if slow and not alone:
-                    self._slow.add(function)
-                    break
-            else:
-                return
-        self._lend_thread()
-        yield from self._remotely(task, remaining)
 
     def as_finished(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-        self._lend_thread()
-        packed = self._shipper.pack(task)
-        for future in as_completed([self._submit(packed, item) for item in items]):
-            yield self._result(future)
+        parcel, waiting, running = self._shipper.pack(task), deque(items), deque[_Bundle]()
+        while waiting or running:
+            # A second item for each thread hides the round trip, but would draw out the end.
+            while waiting and len(running) < min(2 * self.width, max(self.width, len(waiting))):
+                running.append(self._send(parcel, [waiting.popleft()]))
+            yield self._take(running, len(running))[0][0]

@@ -1,0 +1,148 @@
+"""A replica is killed under its callers, who reach it through nginx or by a list of addresses."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import grpc
+import httpx
+import numpy as np
+import pytest
+
+from separatrix import Client, NotFound
+from separatrix.v1.prediction_pb2_grpc import PredictionServiceStub
+from separatrix.v1.training_pb2_grpc import TrainingServiceStub
+from tests.cluster.programs import Nginx
+from tests.cluster.replication import (
+    answer,
+    assert_unbroken,
+    rows_predicted,
+    running_the_fit,
+    train_constant,
+    under_load,
+)
+from tests.stubs import Stubs, request_for
+from tests.textbook import blobs, running, submit_endless
+from tests.waiting import eventually
+
+
+@pytest.fixture(scope="module")
+def nginx(replicas, tmp_path_factory):
+    with Nginx.before(tmp_path_factory.mktemp("nginx"), replicas) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def proxied(nginx):
+    with Client(nginx.address) as client:
+        yield client
+
+
+def question(name):
+    return request_for("Predict", model=name, features={"rows": [[0]]})
+
+
+def kill_the_replica_of_a_fit(replicas, client, name, *other_calls):
+    job = running(submit_endless(client, f"{name}-fit"))
+    with ExitStack() as stack:
+        watcher = stack.enter_context(ThreadPoolExecutor(1)).submit(list, job.iterations())
+        stack.callback(job.cancel, keep=True)
+        owner, _ = running_the_fit(replicas)
+        stack.callback(owner.start)
+        with under_load(*[lambda: answer(client, name)] * 2, *other_calls):
+            next(iter(job.iterations(after=job.refresh().last_sequence)))
+            owner.kill()
+            next(step for step in job.iterations() if step.attempt == 2)
+    assert_unbroken(watcher.result(), attempts=[1, 2])
+    assert [model.version for model in client.versions(f"{name}-fit")] == [1]
+
+
+def test_through_nginx_a_killed_replica_fails_no_call(replicas, nginx, proxied, name):
+    train_constant(proxied, name, 1)
+    stubs, request = Stubs(nginx.address), question(name)
+    with stubs.channel:  # a generated stub repeats nothing by itself
+        kill_the_replica_of_a_fit(
+            replicas, proxied, name, *[lambda: stubs.send("Predict", request)] * 4
+        )
+
+
+@pytest.mark.slow
+def test_a_client_with_several_addresses_survives_a_killed_replica(replicas, name):
+    with Client([replica.address for replica in replicas]) as client:
+        train_constant(client, name, 1)
+        kill_the_replica_of_a_fit(replicas, client, name)
+
+
+def test_nginx_and_the_client_both_spread_calls_over_the_replicas(replicas, proxied, name):
+    train_constant(proxied, name, 1)
+    with Client([replica.address for replica in replicas]) as balancing:
+        for client in (proxied, balancing):
+            before = [rows_predicted(replica) for replica in replicas]
+
+            def both_have_answered(client=client, before=before):
+                answer(client, name)
+                return all(rows_predicted(r) > n for r, n in zip(replicas, before, strict=True))
+
+            eventually(both_have_answered)
+
+
+def test_long_errors_and_large_messages_pass_through_nginx(proxied, name):
+    with pytest.raises(NotFound, match="there is no job") as failure:
+        proxied.job("名" * 500).refresh()
+    assert failure.value.reason == "JOB_NOT_FOUND"
+    x, y = blobs(40_000, 16, distance=5)
+    proxied.train(name, x, y, "nearest_centroid")
+    for rows in (10_000, 40_000):
+        assert np.array_equal(proxied.predict(name, x[:rows]), y[:rows])
+
+
+def test_the_dashboard_takes_its_own_posts_through_nginx(nginx, proxied, name):
+    for version in (1, 2):
+        train_constant(proxied, name, version)
+    with httpx.Client(base_url=nginx.http_url, trust_env=False) as browser:
+        path = f"/api/models/{name}/rollback"
+        for origin, status in (("http://elsewhere.test", 403), (nginx.http_url, 200)):
+            reply = browser.post(path, json={"expected_version": 2}, headers={"origin": origin})
+            assert reply.status_code == status
+    assert proxied.model(name).version == 1
+
+
+@pytest.mark.slow
+def test_one_connection_carries_thousands_of_calls(nginx, proxied, name):
+    train_constant(proxied, name, 1)
+    stubs = Stubs(nginx.address)
+    with stubs.channel:
+        assert {stubs.send("Predict", question(name)).version for _ in range(2500)} == {1}
+
+
+@pytest.mark.slow
+def test_a_200_mb_upload_passes_through_nginx(proxied, name):
+    x, y = blobs(250_000, 100, distance=5)
+    data = proxied.upload(x, y)
+    assert data.size_bytes >= 200 * 10**6
+    centroids = proxied.train(name, data, algorithm="nearest_centroid").arrays["centroids"]
+    np.testing.assert_allclose(centroids, [x[y == label].mean(axis=0) for label in range(3)])
+
+
+@pytest.mark.slow
+def test_streams_that_are_quiet_for_two_minutes_stay_open(nginx, proxied, name):
+    train_constant(proxied, name, 1)
+    # With one worker each, the replicas keep the third job queued, and its stream silent.
+    *ahead, queued = (submit_endless(proxied, f"{name}-fit") for _ in range(3))
+
+    def questions():
+        yield question(name)
+        time.sleep(125)
+        yield question(name)
+
+    # Generated stubs neither ping nor reconnect.
+    with grpc.insecure_channel(nginx.address) as channel:
+        request = request_for("StreamIterations", job_id=queued.id)
+        events = TrainingServiceStub(channel).StreamIterations(request)
+        answers = PredictionServiceStub(channel).PredictStream(questions())
+        assert [reply.version for reply in answers] == [1, 1]
+        assert queued.state == "queued"
+        for job in ahead:
+            job.cancel()
+        assert next(events).iteration.sequence == 1
+    queued.cancel()
