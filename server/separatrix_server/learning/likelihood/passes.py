@@ -181,10 +181,10 @@ def _dense_plane(
             r, s = start + min(i + 2, last), start + min(i + 3, last)
             a = b = c = d = 0.0
             for j in range(features):
-                a += _gap(x[p, j], centre[j]) * plane[j]
-                b += _gap(x[q, j], centre[j]) * plane[j]
-                c += _gap(x[r, j], centre[j]) * plane[j]
-                d += _gap(x[s, j], centre[j]) * plane[j]
+                a += (x[p, j] - centre[j]) * plane[j]
+                b += (x[q, j] - centre[j]) * plane[j]
+                c += (x[r, j] - centre[j]) * plane[j]
+                d += (x[s, j] - centre[j]) * plane[j]
             scores[i], scores[i + 1], scores[i + 2], scores[i + 3] = a, b, c, d
         for i in range(size):
             scores[i] = scores[i] + plane[features] if i <= last else 0.0
@@ -197,17 +197,12 @@ def _dense_plane(
             a, b, c, d = scores[i], scores[i + 1], scores[i + 2], scores[i + 3]
             sums[features] += a + b + c + d
             for j in range(features):
-                e, f = _gap(x[p, j], centre[j]), _gap(x[q, j], centre[j])
-                g, h = _gap(x[r, j], centre[j]), _gap(x[s, j], centre[j])
+                e, f = x[p, j] - centre[j], x[q, j] - centre[j]
+                g, h = x[r, j] - centre[j], x[s, j] - centre[j]
                 if what == DIAGONAL:
                     e, f, g, h = e * e, f * f, g * g, h * h
                 sums[j] += a * e + b * f + c * g + d * h
     return loss
-
-
-@vector_kernel
-def _gap(value: float, centre: float) -> float:
-    return value - centre
 
 
 @vector_kernel
