@@ -1,8 +1,8 @@
-"""What the dashboard's lists need beyond the RPCs' own operations."""
+"""What the dashboard needs beyond the RPCs' own operations."""
 
 from separatrix.v1.model_pb2 import ModelVersion
 from separatrix_server.app.service import Service
-from separatrix_server.registry import overview, versions
+from separatrix_server.registry import jobs, overview, versions
 from separatrix_server.registry.pages import Page
 from separatrix_server.registry.references import Reference
 
@@ -11,6 +11,13 @@ def store_stamp(service: Service) -> str:
     """It is read from the database, so it shows what other replicas have done too."""
     with service.store.database.read() as sql:
         return overview.stamp(sql)
+
+
+def stored_log(service: Service, job_id: str, after: int) -> bytes:
+    """An IterationBatch that holds the event after a sequence number, and some that follow."""
+    with service.store.database.read() as sql:
+        # Joined messages parse as one whose repeated fields are joined.
+        return b"".join(overview.batches_after(sql, jobs.get(sql, job_id).id, after))
 
 
 def newest_versions(

@@ -11,6 +11,7 @@ from separatrix_server.settings import Settings
 from separatrix_server.web.calls import refusal_response
 
 # plotly.js adds an empty <style> and fills it through the object model. This is that element.
+# It also adds the styles of its maps, which are not used here and stay blocked.
 _EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 _HEADERS = {
     "Content-Security-Policy": (

@@ -1,14 +1,10 @@
 """The routes behind the pages of jobs."""
 
-from contextlib import closing
-
 from starlette.responses import JSONResponse, Response
 
-from separatrix.v1.storage_pb2 import IterationBatch
 from separatrix.v1.training_pb2 import CancelJobRequest, JobState
 from separatrix.wire.enums import enum_number
-from separatrix_server.app.job_feed import Caller
-from separatrix_server.app.overview import store_stamp
+from separatrix_server.app.overview import store_stamp, stored_log
 from separatrix_server.app.pictures import picture_json
 from separatrix_server.app.textbook import textbook_requests
 from separatrix_server.registry.pages import PageRequest
@@ -16,7 +12,6 @@ from separatrix_server.web.calls import Call, whole_number
 from separatrix_server.web.documents import abridge, document
 
 _JOBS_ON_A_PAGE = 50
-_LOG_BYTES = 2**22  # a reply ends soon after this many
 
 
 def list_jobs(call: Call) -> Response:
@@ -39,20 +34,9 @@ def get_job(call: Call) -> Response:
 
 
 def read_log(call: Call) -> Response:
-    """The next stored events, as an IterationBatch.
-
-    They stay in protobuf because turning 100,000 of them into JSON would hold up Predict for a
-    second. Joined messages parse as one.
-    """
-    job = call.service.training.get(call.path("job"))
-    after, joined = whole_number(call.query("after"), "after"), bytearray()
-    with closing(call.service.feed.follow(job.id, Caller(), after)) as feed:
-        while after < job.last_sequence and len(joined) < _LOG_BYTES:
-            events = next(feed)
-            assert isinstance(events, list)  # the outcome only comes after the last event
-            joined += IterationBatch(iterations=events).SerializeToString()
-            after = events[-1].sequence
-    return Response(memoryview(joined), media_type="application/x-protobuf")
+    """The page decodes it: turning 100,000 events into JSON would hold up Predict for a second."""
+    log = stored_log(call.service, call.path("job"), whole_number(call.query("after"), "after"))
+    return Response(log, media_type="application/x-protobuf")
 
 
 def get_picture(call: Call) -> Response:

@@ -49,15 +49,17 @@ def _gather(name: str, modules: dict[str, str]) -> dict[str, str]:
 
 
 def render_page(job: Job, events: list[Iteration], picture_json: str) -> str:
+    picture = json.loads(picture_json)
+    solid = picture is not None and len(picture["axes"]) == 3
     data = {
         "job": document(job),
         "log": _base64(IterationBatch(iterations=events).SerializeToString()),
-        "picture": json.loads(picture_json),
+        "picture": picture,
     }
     return _PAGE.substitute(
         title=html.escape(job.name),
         style="".join(path.read_text("utf-8") for path in sorted(STATIC.glob("styles/*.css"))),
         data=json.dumps(data).replace("<", r"\u003c"),  # a label must not close the element
-        plotly=PLOTLY.read_text("utf-8"),
+        plotly=PLOTLY.read_text("utf-8") if solid else "",
         modules=json.dumps({"imports": _gather("standalone.js", {})}),
     )

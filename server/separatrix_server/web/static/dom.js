@@ -2,10 +2,9 @@
 
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
-/** h("a.small.faint", { href, onclick, style: { width } }, ...children); the object is optional. */
-export function h(selector, ...children) {
+function build(namespace, selector, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const element = document.createElement(tag);
+  const element = document.createElementNS(namespace, tag);
   element.classList.add(...classes.filter(Boolean));
   const { style = {}, ...attributes } = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(style)) element.style.setProperty(name, value);
@@ -16,6 +15,11 @@ export function h(selector, ...children) {
   element.append(...present(children));
   return element;
 }
+
+/** h("a.small.faint", { href, onclick, style: { width } }, ...children); the object is optional. */
+export const h = build.bind(null, "http://www.w3.org/1999/xhtml");
+
+export const svg = build.bind(null, "http://www.w3.org/2000/svg");
 
 const identity = (control) => control.getAttribute("href") ?? control.ariaLabel ?? control.textContent;
 

@@ -1,33 +1,33 @@
 // Decision regions, from the server's runs of equal cells.
 
 import { h } from "../dom.js";
-import { colour } from "./plot.js";
+import { NEUTRAL } from "./marks.js";
 
 export const AMBIGUOUS = -1;
-export const HATCH_COLOUR = "#8791a3";
 const LEAST_PIXELS = 900;
 
 export const cellsOf = ({ values, lengths }) => values.flatMap((value, run) => Array(lengths[run]).fill(value));
 
 function hatching(context) {
-  const tile = h("canvas", { width: 16, height: 16 });
-  const pen = Object.assign(tile.getContext("2d"), { strokeStyle: HATCH_COLOUR, lineWidth: 2 });
-  pen.stroke(new Path2D("M-8 8 8-8M0 16 16 0M8 24 24 8"));
+  const tile = h("canvas", { width: 24, height: 24 });
+  const pen = Object.assign(tile.getContext("2d"), { strokeStyle: NEUTRAL, lineWidth: 3 });
+  pen.stroke(new Path2D("M-12 12 12-12M0 24 24 0M12 36 36 12"));
   return context.createPattern(tile, "repeat");
 }
 
-/** A translucent image, which suits both themes: each class tinted, and ambiguous cells hatched. */
-export function regionsImage({ side, values, lengths }, dimensions) {
+/** A translucent image, which suits both themes: each answer tinted, and ambiguous cells hatched. */
+export function regionsImage({ axes, classes, regions: { side, values, lengths } }, colourOf) {
   const cell = Math.ceil(LEAST_PIXELS / side);
   const size = side * cell;
-  const height = dimensions === 1 ? size : cell;
+  const height = axes.length === 1 ? size : cell;
   const canvas = h("canvas", { width: size, height: size });
   const context = canvas.getContext("2d", { willReadFrequently: true });
   const hatch = hatching(context);
   let at = 0;
   values.forEach((value, run) => {
-    context.fillStyle = value === AMBIGUOUS ? hatch : colour(value);
-    context.globalAlpha = value === AMBIGUOUS ? 0.5 : 0.2;
+    const ambiguous = classes.length && value === AMBIGUOUS;
+    context.fillStyle = ambiguous ? hatch : colourOf(value);
+    context.globalAlpha = ambiguous || !classes.length ? 0.45 : 0.2;
     for (const end = at + lengths[run]; at < end; ) {
       const [row, column] = [Math.floor(at / side), at % side];
       const width = Math.min(end - at, side - column);

@@ -42,11 +42,14 @@ export class JobLog {
 
   #add(event) {
     const { part, attempt, metrics, weights } = event;
+    if (event.sequence <= this.sequence) return; // a stored batch is sent whole
     this.sequence = event.sequence;
     if (attempt !== this.attempt) this.#startAgain(attempt);
-    if ("mean_score" in metrics) return this.#addFold(event);
+    const isFold = "mean_score" in metrics;
+    if (isFold) this.#addFold(event);
     const track = this.#parts.get(part) ?? this.#newTrack(part);
     for (const name in metrics) {
+      if (isFold && name !== "score") continue;
       const curve = entry(track.curves, name, () => ({ x: [], y: [] }));
       curve.x.push(event.iteration);
       curve.y.push(metrics[name]);

@@ -1,5 +1,5 @@
 import { Curves } from "../charts/curves.js";
-import { colour, loadPlotly } from "../charts/plot.js";
+import { colour } from "../charts/marks.js";
 import { fill, h } from "../dom.js";
 import { headline } from "../format.js";
 import { jobLink } from "../links.js";
@@ -37,17 +37,15 @@ function linesOfJob({ job, log }, index) {
 export function comparePage({ main, signal, subject }) {
   const ids = [...new Set(subject.split(",").filter(Boolean))].slice(0, MOST_COMPARED);
   const [list, curves, followed] = [h("section.card.list"), new Curves(), new Map()];
-  const show = async (job, log) => {
+  const show = (job, log) => {
     followed.set(job.id, { job, log });
-    await loadPlotly();
-    signal.throwIfAborted();
     if (followed.size < ids.length) return;
     const all = ids.map((id) => followed.get(id));
     if (!list.isConnected) fill(main, heading("Compare jobs"), list, card("Curves", curves.element));
     fill(list, summary(all.map((each) => each.job)));
     // Dealt out in turn, so that a job with many planes cannot crowd out the others.
     const dealt = all.flatMap((each, index) => [...linesOfJob(each, index).entries()]).sort(([a], [b]) => a - b);
-    await curves.show(dealt.map(([, line]) => line), "None of these jobs has a curve.");
+    curves.show(dealt.map(([, line]) => line), "None of these jobs has a curve.");
   };
   return Promise.all(ids.map((id) => followJob(id, signal, show)));
 }

@@ -1,5 +1,4 @@
 import { get, post } from "../api.js";
-import { loadPlotly } from "../charts/plot.js";
 import { fill, h } from "../dom.js";
 import { modelLink } from "../links.js";
 import { followJob } from "../log/follow.js";
@@ -18,15 +17,12 @@ function actionsFor(job, outlet) {
 export function jobPage({ main, signal, subject: id }) {
   const [top, outlet, report] = [h("div"), h("div.stack"), new JobReport()];
   let [stage, picture] = ["", null];
-  loadPlotly().catch(() => {}); // an early start; the call that waits for it reports a failure
   return followJob(id, signal, async (job, log) => {
     const moved = stage !== `${job.state} ${job.attempt}`;
     if (moved || !picture) picture = await get(`jobs/${id}/picture`, { signal });
-    await loadPlotly();
-    signal.throwIfAborted();
     if (!top.isConnected) fill(main, top, outlet, report.element);
     if (moved) fill(top, jobHeading(job, actionsFor(job, outlet)));
     stage = `${job.state} ${job.attempt}`;
-    await report.show(job, log, picture);
+    report.show(job, log, picture);
   });
 }

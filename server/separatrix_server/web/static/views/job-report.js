@@ -52,25 +52,29 @@ function candidatesOf(job, log) {
 export class JobReport {
   #picture = new Picture();
   #curves = new Curves();
+  #curvesCard = card("Curves", this.#curves.element);
   #above = h("div.stack");
+  #beside = h("div.stack");
   #below = h("div.columns");
   element = h(
     "div.stack",
     this.#above,
-    h("div.columns", card("Picture", this.#picture.element), card("Curves", this.#curves.element)),
+    h("div.columns", card("Picture", this.#picture.element), this.#curvesCard, this.#beside),
     this.#below,
   );
 
-  async show(job, log, picture) {
+  show(job, log, picture) {
     const waiting = isUnfinished(job);
     const candidates = candidatesOf(job, log);
     fill(this.#above, outcome(job), candidates.length > 0 && leaderboardCard(candidates));
-    fill(this.#below, figuresCard(job, log), parametersCard(job.model?.algorithm ?? job.algorithm, job.model));
+    const absence = waiting ? "The rows appear when the fit starts." : "The job ended before it read its rows.";
+    this.#picture.show(job, log, picture, absence);
     const lines = linesOf(log, (part) => part || "whole model", partColours(picture, log));
-    const noCurves = job.model ? "This fit took a single step, so it has no curve." : "The job ended before it had a curve.";
-    await Promise.all([
-      this.#picture.show(job, log, picture, waiting ? "The rows appear when the fit starts." : "The job ended before it read its rows."),
-      this.#curves.show(lines, waiting ? "Curves appear as the fit reports." : noCurves),
-    ]);
+    this.#curves.show(lines, "Curves appear as the fit reports.");
+    // A fit that took a single step has no curves, and its figures take their place.
+    this.#curvesCard.hidden = this.#curves.isEmpty && !waiting;
+    const cards = [figuresCard(job, log), parametersCard(job.model?.algorithm ?? job.algorithm, job.model)];
+    fill(this.#beside, this.#curvesCard.hidden && cards);
+    fill(this.#below, !this.#curvesCard.hidden && cards);
   }
 }

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { duration, figure } from "../format.js";
-import { badge, card, empty, facts, notice, table } from "../widgets.js";
+import { badge, card, facts, notice, table } from "../widgets.js";
 
 const STOP_REASONS = {
   converged: ["good", "Converged.", "The fit reached its solution."],
@@ -16,9 +16,9 @@ const STOP_REASONS = {
 };
 
 /** Why the fit stopped, with the server's notes. */
-export function stopNotice({ stop_reason, notes }, ...more) {
+export function stopNotice({ stop_reason, notes }, more = "") {
   const [tone, title, meaning] = STOP_REASONS[stop_reason] ?? ["", "", ""];
-  return notice(tone, h("strong", title), [meaning, ...notes, ...more].map((sentence) => sentence && [" ", sentence]));
+  return notice(tone, h("strong", title), ` ${meaning} ${more}`, notes.map((note) => h("span.note", note)));
 }
 
 export function parametersCard({ name, params }, version) {
@@ -36,5 +36,5 @@ export function leaderboardCard(candidates) {
     ["Folds", (each) => h("span.faint", each.fold_scores.slice(0, 10).map(figure).join(" · ")), "wide"],
     ["Time", (each) => each.seconds && duration(each.seconds), "number.wide"],
   ];
-  return card("Leaderboard", candidates.length ? table(columns, candidates) : empty("No fold has finished yet."));
+  return card("Leaderboard", table(columns, candidates));
 }

@@ -1,0 +1,40 @@
+// Colours, symbols and legends.
+
+import { h, svg } from "../dom.js";
+
+export const NEUTRAL = "#8791a3";
+export const PALETTE = ["#4c82e6", "#e8833a", "#22a884", "#d65a9c", "#9170e0", "#b89a14", "#2aa9c9", "#dd5555", "#7aa332", "#a2775a"];
+const MOST_LEGEND_ENTRIES = 24;
+const SHADES = 48;
+
+// Each draws itself around a point that the pen has moved to.
+const OUTLINES = {
+  circle: (r) => `m${-r} 0a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0z`,
+  square: (r) => `m${-0.9 * r} ${-0.9 * r}h${1.8 * r}v${1.8 * r}h${-1.8 * r}z`,
+  diamond: (r) => `m${-1.25 * r} 0l${1.25 * r} ${-1.25 * r} ${1.25 * r} ${1.25 * r} ${-1.25 * r} ${1.25 * r}z`,
+};
+const SYMBOLS = Object.keys(OUTLINES);
+
+export const colour = (index) => PALETTE[index] ?? `hsl(${Math.round(index * 137.5) % 360}, 55%, 55%)`;
+
+export const symbol = (index) => SYMBOLS[index % SYMBOLS.length];
+
+/** From dark violet for 0 to bright yellow for 1. */
+export function shade(share) {
+  const step = Math.round(SHADES * Math.min(1, Math.max(0, share || 0))) / SHADES;
+  return `hsl(${Math.round(265 - 215 * step)}, 62%, ${Math.round(42 + 12 * step)}%)`;
+}
+
+/** One element for any number of [x, y] pixels. */
+export function markers(pixels, fill, radius, shape = "circle") {
+  const outline = OUTLINES[shape](radius);
+  return svg("path.markers", { fill, d: pixels.map(([x, y]) => `M${x} ${y}${outline}`).join("") });
+}
+
+/** An entry is [text, colour, the swatch's shape]. */
+export function legend(entries) {
+  const item = ([text, own, shape]) => h("li", h(`span.swatch.${shape}`, { style: { "--colour": own } }), text);
+  const more = entries.length - MOST_LEGEND_ENTRIES;
+  const items = entries.slice(0, MOST_LEGEND_ENTRIES).map(item);
+  return h("ul.legend", items, more > 0 && h("li.faint", `and ${more} more`));
+}
