@@ -22,6 +22,8 @@ import psutil
 import pyarrow as pa
 import pyarrow.csv
 
+from benchmarks.report import Table, duration
+from benchmarks.service import running_server
 from tests.servers import COMMAND, Server
 
 _TEST_ROWS = 20_000
@@ -96,8 +98,8 @@ def measure(command: list[str], server: Server | None = None) -> Run:
     return Run(seconds, peak, server_peak, output)
 
 
-def ours(folder: Path, training: Path, test: pa.Table, repeats: int) -> tuple[Run, float]:
-    with Server(folder / "server", workers=1) as server, server.client() as client:
+def ours(training: Path, test: pa.Table, repeats: int) -> tuple[Run, float]:
+    with running_server(workers=1) as server, server.client() as client:
         features, labels = test.drop_columns("outcome"), test["outcome"].to_pylist()
         client.train("warm", features, labels, scale="standard")
         command = [*COMMAND, "train", "table", str(training), "--target", "outcome"]
@@ -119,16 +121,18 @@ def main() -> None:
         pyarrow.csv.write_csv(table[_TEST_ROWS:], training, plain)
         pyarrow.csv.write_csv(table[:_TEST_ROWS], test, plain)
         print(f"{options.rows:,} rows, {training.stat().st_size / 1e6:.0f} MB")
-        us, accuracy = ours(Path(name), training, table[:_TEST_ROWS], options.repeats)
-        print(
-            f"separatrix train: {us.seconds:.2f} s, {us.megabytes:.0f} MB "
-            f"(serving process {us.server_megabytes:.0f} MB), accuracy {accuracy:.4f}"
-        )
+        us, accuracy = ours(training, table[:_TEST_ROWS], options.repeats)
+        report = Table("Pipeline", "Time", "Against ours", "Peak memory", "Accuracy")
+        memory = f"{us.megabytes:.0f} MB, and {us.server_megabytes:.0f} MB serving"
+        report.row("separatrix train", duration(us.seconds), "", memory, f"{accuracy:.4f}")
         for engine in ("c", "pyarrow"):
             peer = measure([sys.executable, "-c", _PEER, str(training), str(test), engine])
-            print(
-                f"pandas ({engine}) + scikit-learn: {peer.seconds:.2f} s, {peer.megabytes:.0f} MB, "
-                f"accuracy {float(peer.output):.4f}; {peer.seconds / us.seconds:.1f}x our time"
+            report.row(
+                f"pandas ({engine} reader) + scikit-learn",
+                duration(peer.seconds),
+                f"{peer.seconds / us.seconds:.1f}x",
+                f"{peer.megabytes:.0f} MB",
+                f"{float(peer.output):.4f}",
             )
 
 

@@ -19,6 +19,7 @@ from separatrix_server.features.spelling import (
     Spelling,
     Unreadable,
     guess_kind,
+    is_code,
     normal_name,
     read_cells,
     settle,
@@ -85,11 +86,17 @@ def _read_plain(
     name: str, source: pa.ChunkedArray, kind: ColumnKind | None, given: Spelling
 ) -> tuple[Column, Spelling] | None:
     """Plain numbers and ISO dates, which Arrow reads without making a Python string of each."""
-    if len(source) <= _SAMPLE_ROWS or kind not in (None, "number", "date"):
+    if kind not in (None, "number", "date"):
         return None
-    sample = source.take(np.linspace(0, len(source) - 1, _SAMPLE_ROWS, dtype=int)).drop_null()
+    sample = source.take(np.arange(0, len(source), len(source) // _SAMPLE_ROWS + 1)).drop_null()
     distinct, counts = sample.value_counts().flatten()
     texts = distinct.to_pylist()
+    if not texts:
+        return None
+    numbers = kind != "date" and given.decimal != "," and _cast(name, distinct, "number")
+    if numbers and not any(map(is_code, texts)):
+        column = _cast(name, source, "number")
+        return (column, given) if column else None
     kind = kind or guess_kind(texts, counts.to_numpy())
     if kind not in ("number", "date"):
         return None
@@ -100,12 +107,16 @@ def _read_plain(
         if pc.any(pc.match_substring(source, ".")).as_py():
             return None
         source = pc.replace_substring(source, ",", ".")
+    column = _cast(name, source, kind)
+    return (column, spelling) if column else None
+
+
+def _cast(name: str, texts: pa.Array | pa.ChunkedArray, kind: ColumnKind) -> Column | None:
     try:
-        typed = source.cast(pa.float64() if kind == "number" else pa.timestamp("us"))
+        column = to_column(name, texts.cast("float64" if kind == "number" else "timestamp[us]"))
     except pa.ArrowInvalid:
         return None
-    column = to_column(name, typed)
-    return None if np.isinf(column.values).any() else (column, spelling)
+    return None if np.isinf(column.values).any() else column
 
 
 def _refuse_thousands_points(cells: Cells, at: int, column: Column) -> None:
