@@ -13,11 +13,14 @@ def events(job, after=0):
     return [step.to_dict() for step in job.iterations(after)]
 
 
-def test_a_repeated_request_is_the_same_job_and_another_payload_is_refused(client, name):
-    first = client.train(name, *THREE_POINTS, request_id=name)
-    assert client.submit(name, *THREE_POINTS, request_id=name).id == first.job_id
-    with pytest.raises(AlreadyExists):
-        client.train(name, *THREE_POINTS, seed=1, request_id=name)
+@pytest.mark.parametrize("rows", [30, 50_000, 150_000], ids=["inline", "large inline", "uploaded"])
+def test_a_repeated_request_is_the_same_job_and_another_payload_is_refused(client, name, rows):
+    x, y = blobs(rows)
+    first = client.train(name, x, y, "lda", request_id=name)
+    assert client.submit(name, x, y, "lda", request_id=name).id == first.job_id
+    for other_x, seed in [(x, 1), (x + 1, 0)]:
+        with pytest.raises(AlreadyExists):
+            client.train(name, other_x, y, "lda", seed=seed, request_id=name)
     assert len(client.versions(name)) == 1
 
 

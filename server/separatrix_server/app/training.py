@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from copy import copy
 from typing import TypeVar
 
 from separatrix.table import Table
@@ -20,7 +21,7 @@ from separatrix.wire.labels import CodedLabels, decode_labels
 from separatrix_server.app.job_feed import Caller, JobFeed
 from separatrix_server.app.outcomes import Outcomes
 from separatrix_server.app.uploads import Uploads, check_room, check_shape
-from separatrix_server.errors import CODES, Cancelled, InvalidInput, OverLimit
+from separatrix_server.errors import CODES, AlreadyExists, Cancelled, InvalidInput, OverLimit
 from separatrix_server.learning.fitting import Shape
 from separatrix_server.learning.model import Array
 from separatrix_server.logs import log
@@ -50,15 +51,25 @@ _KINDS = {code: kind for kind, code in CODES.items()}
 
 
 def _fingerprint(request: TrainRequest | UpdateRequest) -> str:
-    """Whether a caller waits is not part of what it asks for."""
+    """A digest of what is asked. Waiting or not, and a data set's id, are no part of that."""
     if not request.request_id:
         return ""
     if len(request.request_id) > 128 or not request.request_id.isprintable():
         raise InvalidInput("request_id must be at most 128 printable characters")
-    detach, request.detach = request.detach, False
-    payload = request.DESCRIPTOR.name.encode() + request.SerializeToString(deterministic=True)
-    request.detach = detach
+    asked = copy(request)
+    asked.ClearField("detach")
+    asked.ClearField("dataset_id")
+    payload = asked.DESCRIPTOR.name.encode() + asked.SerializeToString(deterministic=True)
     return hashlib.sha256(payload).hexdigest()
+
+
+def _repeat(earlier: jobs.Earlier, same_payload: bool) -> Job:
+    if not same_payload:
+        raise AlreadyExists(
+            f"this request_id already started job {earlier.job.id}, with another payload",
+            "REQUEST_ID_REUSED",
+        )
+    return earlier.job
 
 
 class Training:
@@ -94,9 +105,11 @@ class Training:
 
     def submit(self, request: Request) -> Job:
         fingerprint = _fingerprint(request)
-        with self._database.read() as sql:
-            if job := jobs.repeated(sql, request.request_id, fingerprint):
-                return job
+        if request.dataset_id:  # a repeat's data set may be gone, but its id is proof enough
+            with self._database.read() as sql:
+                earlier = jobs.earlier(sql, request.request_id)
+            if earlier and earlier.dataset_id == request.dataset_id:
+                return _repeat(earlier, earlier.fingerprint.startswith(fingerprint))
         if not request.WhichOneof("source"):
             raise InvalidInput("the request has no rows: set `data` or `dataset_id`")
         if request.data.ByteSize() > _INLINE_BYTES:
@@ -110,7 +123,7 @@ class Training:
         with self._uploads.use(request.dataset_id) as data:
             shape = Shape(data.labels.rows, data.width, 0, data.size, data.form == "sparse")
             job = self._check(request, data.labels, data.weights, shape if data.width else None)
-            return self._enqueue(job, request, fingerprint)
+            return self._enqueue(job, request, fingerprint + data.digest)
 
     def _check(
         self, request: Request, labels: CodedLabels, weights: Array | None, shape: Shape | None
@@ -145,8 +158,8 @@ class Training:
 
     def _enqueue(self, job: Job, request: Request, fingerprint: str) -> Job:
         with self._database.write() as sql:
-            if earlier := jobs.repeated(sql, request.request_id, fingerprint):
-                return earlier
+            if earlier := jobs.earlier(sql, request.request_id):
+                return _repeat(earlier, earlier.fingerprint == fingerprint)
             if jobs.count(sql, JOB_STATE_QUEUED) >= (most := self._settings.max_queued_jobs):
                 raise OverLimit(
                     f"{most:,} jobs are already queued (SEPARATRIX_MAX_QUEUED_JOBS); "

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import numba
 from filelock import FileLock
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -65,4 +66,5 @@ def cache_folder() -> Path:
 
 def start_compiler() -> None:
     """Load numba's own tables, which the first use of any kernel would otherwise wait for."""
-    cpu_target.target_context.refresh()
+    with global_compiler_lock:  # a kernel that is first used meanwhile would find them half full
+        cpu_target.target_context.refresh()

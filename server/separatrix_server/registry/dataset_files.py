@@ -4,12 +4,14 @@ Its folder holds `contents.json` and one raw file for each array.
 """
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
+from xxhash import xxh3_128
 
 from separatrix.table import Column, Table
 from separatrix.v1 import data_pb2
@@ -20,6 +22,7 @@ from separatrix_server.registry.directory import sync
 from separatrix_server.registry.examples import Examples, decode_examples, decode_rows, expanded
 from separatrix_server.registry.mapped import map_file
 
+_EARLY_FLUSH_BYTES = 2**20
 _MOST_ENTRIES = 2**31 - 1  # sparse indices are int32
 
 
@@ -45,6 +48,7 @@ class DatasetWriter:
         self._layout: dict[str, Any] = {}
         self._arrays: dict[str, tuple[str, int]] = {}  # each file's element type and length
         self._strings: dict[str, int] = {}
+        self._digest = xxh3_128()
         self.rows = self.columns = self.size = 0
 
     @property
@@ -52,8 +56,14 @@ class DatasetWriter:
         return len(self._strings)
 
     def _write(self, name: str, array: Array) -> None:
+        contents = np.ascontiguousarray(array).data
+        self._digest.update(contents)
         with (self._folder / name).open("ab") as file:
-            file.write(np.ascontiguousarray(array).data)
+            start = file.tell()
+            file.write(contents)
+            if array.nbytes >= _EARLY_FLUSH_BYTES and hasattr(os, "posix_fadvise"):
+                # On pages not yet written this only starts the writing, so `finish` waits less.
+                os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
         self._arrays[name] = array.dtype.str, self._length(name) + array.size
         self.size += array.nbytes
 
@@ -101,6 +111,8 @@ class DatasetWriter:
 
     def finish(self) -> None:
         contents = self._layout | {"arrays": self._arrays, "strings": list(self._strings)}
+        self._digest.update(json.dumps(contents).encode())
+        contents["digest"] = self._digest.hexdigest()
         (self._folder / "contents.json").write_text(json.dumps(contents))
         sync(*self._folder.iterdir(), self._folder, self._folder.parent)
 
@@ -165,6 +177,7 @@ class StoredDataset:
             CodedLabels(np.array(strings, object), labels) if strings else CodedLabels(labels)
         )
         self.weights: Array | None = self._arrays.get("weights")
+        self.digest: str = self._contents["digest"]  # the same for the same upload
         self.form: str = self._contents["form"]
         self.width: int = self._contents["width"]  # 0 for a table
         self.size: int = sum(array.nbytes for array in self._arrays.values())

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Text, bindparam, delete, func, insert, or_, s
 
 from separatrix.v1.storage_pb2 import IterationBatch
 from separatrix.v1.training_pb2 import JOB_STATE_QUEUED, JOB_STATE_RUNNING, Iteration, Job
-from separatrix_server.errors import AlreadyExists, NotFound, quoted
+from separatrix_server.errors import NotFound, quoted
 from separatrix_server.registry.directory import is_id
 from separatrix_server.registry.pages import Page, PageRequest, fill_page
 from separatrix_server.registry.tables import events, jobs, requests, samples
@@ -68,6 +68,12 @@ class Claim(NamedTuple):
         return Lease(self.job.id, self.job.attempt)
 
 
+class Earlier(NamedTuple):
+    job: Job
+    fingerprint: str
+    dataset_id: str | None
+
+
 class Status(NamedTuple):
     """What changes as a job runs."""
 
@@ -98,15 +104,10 @@ def get(sql: Connection, job_id: str) -> Job:
     return _job(row)
 
 
-def repeated(sql: Connection, request_id: str, fingerprint: str) -> Job | None:
-    """The job that an earlier request with this id started."""
+def earlier(sql: Connection, request_id: str) -> Earlier | None:
+    """The job that a request with this id has already started."""
     row = sql.execute(_BY_REQUEST, {"of": request_id}).first() if request_id else None
-    if row and row.fingerprint != fingerprint:
-        raise AlreadyExists(
-            f"request_id {quoted(request_id)} already started job {row.id}, with another payload",
-            "REQUEST_ID_REUSED",
-        )
-    return _job(row) if row else None
+    return Earlier(_job(row), row.fingerprint, row.dataset_id) if row else None
 
 
 def count(sql: Connection, state: int) -> int:
