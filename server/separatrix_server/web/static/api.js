@@ -35,7 +35,8 @@ async function request(path, { signal, token = currentToken(), headers = {}, ...
   server.dispatchEvent(new Event(response.status > 501 ? "silent" : "answered"));
   const isJson = response.headers.get("Content-Type") === "application/json";
   const body = isJson ? JSON.parse(new TextDecoder().decode(bytes)) : bytes;
-  if (response.status >= 400) throw new Refusal(response.status, body.message ?? response.statusText);
+  if (response.status >= 400)
+    throw new Refusal(response.status, body.message ?? response.statusText);
   return { body, status: response.status, headers: response.headers };
 }
 
@@ -50,7 +51,9 @@ export async function post(path, message = {}) {
 async function pause(seconds, signal) {
   await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
   while (document.hidden) {
-    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+    await new Promise((resolve) =>
+      document.addEventListener("visibilitychange", resolve, { once: true }),
+    );
   }
   signal.throwIfAborted();
 }
@@ -73,7 +76,10 @@ export async function poll(path, signal, show) {
   let wait = 0;
   for (;;) {
     await persist(signal, async () => {
-      const { body, status, headers } = await request(path, { signal, headers: { "If-None-Match": tag } });
+      const { body, status, headers } = await request(path, {
+        signal,
+        headers: { "If-None-Match": tag },
+      });
       const started = performance.now();
       if (status !== 304) await show(body);
       const wanted = status === 304 ? wait * 1.5 : (REST * (performance.now() - started)) / 1000;

@@ -21,7 +21,8 @@ export const h = build.bind(null, "http://www.w3.org/1999/xhtml");
 
 export const svg = build.bind(null, "http://www.w3.org/2000/svg");
 
-const identity = (control) => control.getAttribute("href") ?? control.ariaLabel ?? control.textContent;
+const identity = (control) =>
+  control.getAttribute("href") ?? control.ariaLabel ?? control.textContent;
 
 /** Replaces an element's children. The keyboard's focus stays on the control that had it. */
 export function fill(parent, ...children) {
@@ -30,6 +31,8 @@ export function fill(parent, ...children) {
   parent.replaceChildren(...present(children));
   if (hadFocus) {
     const controls = [...parent.querySelectorAll(focused.tagName)];
-    controls.find((control) => identity(control) === identity(focused))?.focus({ preventScroll: true });
+    controls
+      .find((control) => identity(control) === identity(focused))
+      ?.focus({ preventScroll: true });
   }
 }

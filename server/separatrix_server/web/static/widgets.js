@@ -5,7 +5,8 @@ export const badge = (text, tone = "") => h(`span.badge.${tone}`, text);
 
 export const empty = (...text) => h("p.empty", text);
 
-export const notice = (tone, ...text) => h(`p.notice.${tone}`, { role: tone === "bad" && "alert" }, text);
+export const notice = (tone, ...text) =>
+  h(`p.notice.${tone}`, { role: tone === "bad" && "alert" }, text);
 
 export const caption = (...text) => h("p.faint.small", text);
 
@@ -30,8 +31,14 @@ export const aliasBadge = (alias, text = alias) => badge(text, alias === "live" 
 
 /** A column is [title, cell(row), classes]. The classes are "number" and "wide", joined by dots. */
 export function table(columns, rows) {
-  const titles = columns.map(([title, , classes = ""]) => h(`th.${classes}`, { scope: "col" }, title));
-  const line = (row) => h("tr", columns.map(([, cell, classes = ""]) => h(`td.${classes}`, cell(row))));
+  const titles = columns.map(([title, , classes = ""]) =>
+    h(`th.${classes}`, { scope: "col" }, title),
+  );
+  const line = (row) =>
+    h(
+      "tr",
+      columns.map(([, cell, classes = ""]) => h(`td.${classes}`, cell(row))),
+    );
   return h("div.scroll", h("table", h("thead", h("tr", titles)), h("tbody", rows.map(line))));
 }
 
@@ -75,5 +82,9 @@ export function attempt(outlet, action) {
 /** Links to the first and the next page of a list. `link(token)` gives a page's address. */
 export function pager(current, next, link) {
   if (!current && !next) return null;
-  return h("div.heading", h("span", current && h("a", { href: link("") }, "← First page")), next && h("a", { href: link(next) }, "Next page →"));
+  return h(
+    "div.heading",
+    h("span", current && h("a", { href: link("") }, "← First page")),
+    next && h("a", { href: link(next) }, "Next page →"),
+  );
 }

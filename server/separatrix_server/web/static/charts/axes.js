@@ -8,8 +8,11 @@ const LONGEST_NAME = 14;
 export function scale({ range, type }, from, to) {
   const [forth, back] = type === "log" ? [Math.log10, (power) => 10 ** power] : [Number, Number];
   const [low, high] = range.map(forth);
-  const place = (value) => Math.round(10 * (from + ((forth(value) - low) / (high - low)) * (to - from))) / 10;
-  return Object.assign(place, { back: (pixel) => back(low + ((pixel - from) / (to - from)) * (high - low)) });
+  const place = (value) =>
+    Math.round(10 * (from + ((forth(value) - low) / (high - low)) * (to - from))) / 10;
+  return Object.assign(place, {
+    back: (pixel) => back(low + ((pixel - from) / (to - from)) * (high - low)),
+  });
 }
 
 /** A range that holds the values, with a little room at each end. */
@@ -27,7 +30,9 @@ function roundValues([low, high], most, least = 0) {
   const power = 10 ** Math.floor(Math.log10(wanted));
   const step = power * [1, 2, 5, 10].find((multiple) => multiple * power >= wanted);
   const first = Math.ceil(low / step);
-  const multiples = Array.from({ length: most + 1 }, (_, at) => Number(((first + at) * step).toPrecision(15)));
+  const multiples = Array.from({ length: most + 1 }, (_, at) =>
+    Number(((first + at) * step).toPrecision(15)),
+  );
   return multiples.filter((value) => value <= high);
 }
 
@@ -35,8 +40,17 @@ function roundValues([low, high], most, least = 0) {
 export function spelled({ type, names }, value) {
   const size = Math.abs(value);
   if (type === "names") return names[value];
-  if (type === "date" && size < 1e11) return new Date(value * 1000).toISOString().replace(/(T00:00:00)?\.\d+Z/, "").replace("T", " ");
-  const notation = size >= 1e15 || (size > 0 && size < 1e-4) ? "scientific" : size >= 1e4 && size % 1000 === 0 ? "compact" : "standard";
+  if (type === "date" && size < 1e11)
+    return new Date(value * 1000)
+      .toISOString()
+      .replace(/(T00:00:00)?\.\d+Z/, "")
+      .replace("T", " ");
+  const notation =
+    size >= 1e15 || (size > 0 && size < 1e-4)
+      ? "scientific"
+      : size >= 1e4 && size % 1000 === 0
+        ? "compact"
+        : "standard";
   return value.toLocaleString("en", { notation, maximumSignificantDigits: 12 }).replace("E", "e");
 }
 
@@ -44,7 +58,11 @@ function tickValues({ range, type, names }, most) {
   const powers = type === "log" ? roundValues(range.map(Math.log10), most, 1) : [];
   if (powers.length > 1) return powers.map((power) => Number(`1e${power}`));
   if (type === "date" && range[1] - range[0] > 2 * DAY) {
-    return roundValues(range.map((end) => end / DAY), most, 1).map((days) => days * DAY);
+    return roundValues(
+      range.map((end) => end / DAY),
+      most,
+      1,
+    ).map((days) => days * DAY);
   }
   const values = roundValues(range, most, ["count", "names", "date"].includes(type) ? 1 : 0);
   return type === "names" ? values.filter((index) => index in names) : values;
@@ -52,6 +70,10 @@ function tickValues({ range, type, names }, most) {
 
 /** [value, label] pairs. */
 export function ticks(axis, most) {
-  const shortened = (text) => (axis.names && text.length > LONGEST_NAME ? `${text.slice(0, LONGEST_NAME - 1)}…` : text);
-  return tickValues(axis, Math.max(2, Math.floor(most))).map((value) => [value, shortened(spelled(axis, value))]);
+  const shortened = (text) =>
+    axis.names && text.length > LONGEST_NAME ? `${text.slice(0, LONGEST_NAME - 1)}…` : text;
+  return tickValues(axis, Math.max(2, Math.floor(most))).map((value) => [
+    value,
+    shortened(spelled(axis, value)),
+  ]);
 }

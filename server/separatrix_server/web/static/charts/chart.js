@@ -8,7 +8,8 @@ const LETTER_WIDTH = 7;
 const NEAR_PIXELS = 30;
 const LEAST_DRAG_PIXELS = 8;
 
-const longest = (labelled) => LETTER_WIDTH * Math.max(0, ...labelled.map(([, text]) => text.length));
+const longest = (labelled) =>
+  LETTER_WIDTH * Math.max(0, ...labelled.map(([, text]) => text.length));
 
 export class Chart {
   #figure;
@@ -27,7 +28,12 @@ export class Chart {
       onpointerleave: () => (this.#tip.hidden = true),
       ondblclick: () => this.#zoomTo(null),
     };
-    this.element = h(`div.chart.${classes}`, { role: "img", "aria-label": label, ...pointer }, this.#canvas, this.#tip);
+    this.element = h(
+      `div.chart.${classes}`,
+      { role: "img", "aria-label": label, ...pointer },
+      this.#canvas,
+      this.#tip,
+    );
     new ResizeObserver(() => this.#render()).observe(this.element);
   }
 
@@ -50,7 +56,10 @@ export class Chart {
     const across = ticks(x, (right - left) / (longest(ticks(x, 8)) + 24));
     const [toX, toY] = (this.#scales = [scale(x, left, right), scale(y, bottom, top)]);
     const box = { x: left, y: top, width: right - left, height: bottom - top };
-    const grid = [...across.map(([value]) => `M${toX(value)} ${top}V${bottom}`), ...up.map(([value]) => `M${left} ${toY(value)}H${right}`)];
+    const grid = [
+      ...across.map(([value]) => `M${toX(value)} ${top}V${bottom}`),
+      ...up.map(([value]) => `M${left} ${toY(value)}H${right}`),
+    ];
     fill(
       this.#canvas,
       svg("path.grid", { d: grid.join("") }),
@@ -59,7 +68,12 @@ export class Chart {
       svg("text.title", { x: (left + right) / 2, y: height - 8 }, x.title),
       svg("text.title", { transform: `translate(8 ${(top + bottom) / 2}) rotate(-90)` }, y.title),
       // An inner <svg> clips what it holds.
-      svg("svg", { ...box, viewBox: Object.values(box).join(" ") }, this.#figure.paint(toX, toY), this.#selection),
+      svg(
+        "svg",
+        { ...box, viewBox: Object.values(box).join(" ") },
+        this.#figure.paint(toX, toY),
+        this.#selection,
+      ),
     );
   }
 
@@ -97,7 +111,10 @@ export class Chart {
     this.#dragStart = null;
     this.#select([0, 0], [0, 0]);
     if ([across, down].some(([low, high]) => high - low < LEAST_DRAG_PIXELS)) return;
-    this.#zoomTo({ x: { range: across.map(toX.back) }, y: { range: down.map(toY.back).reverse() } });
+    this.#zoomTo({
+      x: { range: across.map(toX.back) },
+      y: { range: down.map(toY.back).reverse() },
+    });
   }
 
   #zoomTo(zoom) {
@@ -118,7 +135,11 @@ export class Chart {
     this.#tip.hidden = !nearest;
     if (!nearest) return;
     const [x, y, name] = nearest;
-    fill(this.#tip, h("strong", name), h("div", `${spelled(this.#figure.x, x)} · ${spelled(this.#figure.y, y)}`));
+    fill(
+      this.#tip,
+      h("strong", name),
+      h("div", `${spelled(this.#figure.x, x)} · ${spelled(this.#figure.y, y)}`),
+    );
     const shift = `${(-100 * toX(x)) / this.element.clientWidth}% -120%`;
     Object.assign(this.#tip.style, { left: `${toX(x)}px`, top: `${toY(y)}px`, translate: shift });
   }

@@ -33,7 +33,9 @@ function thinned({ x, y }) {
 }
 
 function chartedMetrics(lines) {
-  const moving = lines.flatMap(({ curves }) => [...curves].filter(([, curve]) => curve.x.length > 1));
+  const moving = lines.flatMap(({ curves }) =>
+    [...curves].filter(([, curve]) => curve.x.length > 1),
+  );
   const names = [...new Set(moving.map(([name]) => name))].sort();
   const telling = names.filter((name) => !COUNTERS.includes(name));
   const ordered = new Set([...FIRST.filter((name) => names.includes(name)), ...telling]);
@@ -42,19 +44,35 @@ function chartedMetrics(lines) {
 
 function stroke({ x, y, colour, earlier }, toX, toY) {
   const pixels = x.map((_, at) => [toX(x[at]), toY(y[at])]);
-  const line = svg(earlier ? "polyline.curve.earlier" : "polyline.curve", { points: pixels.join(" "), stroke: colour });
+  const line = svg(earlier ? "polyline.curve.earlier" : "polyline.curve", {
+    points: pixels.join(" "),
+    stroke: colour,
+  });
   return [line, pixels.length <= MOST_MARKED_POINTS && markers(pixels, colour, 3)];
 }
 
 function figure(lines, metric) {
   const having = lines.filter(({ curves }) => curves.has(metric));
-  const series = having.map((line) => ({ ...line, ...thinned(line.curves.get(metric)), name: () => line.label }));
+  const series = having.map((line) => ({
+    ...line,
+    ...thinned(line.curves.get(metric)),
+    name: () => line.label,
+  }));
   const [steps, values] = [series.flatMap(({ x }) => x), series.flatMap(({ y }) => y)];
   const least = values.reduce((a, b) => Math.min(a, b));
   const across = steps.some((step) => step > 500) ? "log" : "count";
-  const up = least > 0 && values.some((value) => value > 1000 * least) ? "log" : values.every(Number.isInteger) ? "count" : "";
+  const up =
+    least > 0 && values.some((value) => value > 1000 * least)
+      ? "log"
+      : values.every(Number.isInteger)
+        ? "count"
+        : "";
   return {
-    x: { title: metric === "score" ? "fold" : "iteration", type: across, range: rangeOf(steps, across) },
+    x: {
+      title: metric === "score" ? "fold" : "iteration",
+      type: across,
+      range: rangeOf(steps, across),
+    },
     y: { type: up, range: rangeOf(values, up) },
     series,
     paint: (toX, toY) => series.map((each) => stroke(each, toX, toY)),
@@ -80,17 +98,23 @@ export class Curves {
     const entries = new Map(drawn.map(({ key, colour }) => [key, [key, colour, "line"]]));
     const notes = [
       entries.size > 1 && legend([...entries.values()]),
-      lines.some(({ earlier }) => earlier) && caption("Dotted lines are from an attempt that was interrupted."),
-      allLines.length > MOST_LINES && caption(`The first ${MOST_LINES} of ${allLines.length} lines are drawn.`),
+      lines.some(({ earlier }) => earlier) &&
+        caption("Dotted lines are from an attempt that was interrupted."),
+      allLines.length > MOST_LINES &&
+        caption(`The first ${MOST_LINES} of ${allLines.length} lines are drawn.`),
     ];
     fill(this.#footer, metrics.length ? notes : empty(absence));
     for (const [metric, chart] of this.#charts) chart.show(figure(lines, metric));
   }
 
   #lay(metrics) {
-    const chart = (metric) => this.#charts.get(metric) ?? new Chart(`The curve of ${words(metric)}`);
+    const chart = (metric) =>
+      this.#charts.get(metric) ?? new Chart(`The curve of ${words(metric)}`);
     this.#charts = new Map(metrics.map((metric) => [metric, chart(metric)]));
     this.#grid.classList.toggle("few", metrics.length < 3);
-    fill(this.#grid, [...this.#charts].map(([metric, { element }]) => h("div", h("h3", words(metric)), element)));
+    fill(
+      this.#grid,
+      [...this.#charts].map(([metric, { element }]) => h("div", h("h3", words(metric)), element)),
+    );
   }
 }

@@ -10,7 +10,8 @@ import { cellsOf, regionsImage } from "./regions.js";
 /** A lone feature is drawn against the class or the target. */
 function secondAxis({ classes, labels, regions }) {
   const level = { shift: 0, factor: 0 };
-  if (!classes.length) return { ...level, name: "target", range: rangeOf([...labels, ...(regions?.values ?? [])]) };
+  if (!classes.length)
+    return { ...level, name: "target", range: rangeOf([...labels, ...(regions?.values ?? [])]) };
   return { ...level, name: "", type: "names", names: classes, range: [-0.5, classes.length - 0.5] };
 }
 
@@ -43,8 +44,18 @@ export class FlatScene {
     const series = [{ x: along(0), y: along(1), name: (at) => classes[labels[at]] ?? labels[at] }];
     const paint = (toX, toY) => {
       const place = ([across, up]) => [toX(across), toY(up)];
-      const lines = planes.map((plane) => svg("polyline.plane", { points: section(plane, this.#axes).map(place).join(" "), stroke: plane.colour }));
-      return [finished && this.#backdrop(place), lines, this.#markers(place), this.#ring(row, place)];
+      const lines = planes.map((plane) =>
+        svg("polyline.plane", {
+          points: section(plane, this.#axes).map(place).join(" "),
+          stroke: plane.colour,
+        }),
+      );
+      return [
+        finished && this.#backdrop(place),
+        lines,
+        this.#markers(place),
+        this.#ring(row, place),
+      ];
     };
     this.#chart.show({ x, y, series, paint });
   }
@@ -54,10 +65,19 @@ export class FlatScene {
     const [[left, right], [bottom, top]] = this.#axes.map(({ range }) => range);
     if (this.#image) {
       const [[x, y], [farX, farY]] = [place([left, top]), place([right, bottom])];
-      return svg("image", { href: this.#image, x, y, width: farX - x, height: farY - y, preserveAspectRatio: "none" });
+      return svg("image", {
+        href: this.#image,
+        x,
+        y,
+        width: farX - x,
+        height: farY - y,
+        preserveAspectRatio: "none",
+      });
     }
     if (!regions) return null;
-    const fitted = cellsOf(regions).map((value, at) => place([left + ((at + 0.5) / regions.side) * (right - left), value]));
+    const fitted = cellsOf(regions).map((value, at) =>
+      place([left + ((at + 0.5) / regions.side) * (right - left), value]),
+    );
     return svg("polyline.plane", { points: fitted.join(" "), stroke: colour(1) });
   }
 
@@ -66,7 +86,12 @@ export class FlatScene {
     const radius = labels.length > 200 ? 3.2 : labels.length > 40 ? 4.5 : 6.5;
     const alike = Map.groupBy(labels.keys(), (at) => this.#colourOf(labels[at]));
     return [...alike].map(([own, rows]) =>
-      markers(rows.map((at) => place(this.#points[at])), own, radius, symbol(classes.length ? labels[rows[0]] : 0)),
+      markers(
+        rows.map((at) => place(this.#points[at])),
+        own,
+        radius,
+        symbol(classes.length ? labels[rows[0]] : 0),
+      ),
     );
   }
 

@@ -8,7 +8,10 @@ export function section({ weights, bias }, axes) {
   // In the unit box, the margin is offset + Σ slope · u.
   const scaled = axes.map(({ factor }, k) => (weights[k] ?? 0) * factor);
   const slopes = axes.map(({ range: [low, high] }, k) => scaled[k] * (high - low));
-  const offset = axes.reduce((sum, { range: [low], shift }, k) => sum + scaled[k] * (low - shift), bias);
+  const offset = axes.reduce(
+    (sum, { range: [low], shift }, k) => sum + scaled[k] * (low - shift),
+    bias,
+  );
   const cuts = [];
   for (let bits = 0; bits < 2 ** axes.length; bits++) {
     const corner = axes.map((_, k) => (bits >> k) & 1);

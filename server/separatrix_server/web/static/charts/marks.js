@@ -3,7 +3,18 @@
 import { h, svg } from "../dom.js";
 
 export const NEUTRAL = "#8791a3";
-export const PALETTE = ["#4c82e6", "#e8833a", "#22a884", "#d65a9c", "#9170e0", "#b89a14", "#2aa9c9", "#dd5555", "#7aa332", "#a2775a"];
+export const PALETTE = [
+  "#4c82e6",
+  "#e8833a",
+  "#22a884",
+  "#d65a9c",
+  "#9170e0",
+  "#b89a14",
+  "#2aa9c9",
+  "#dd5555",
+  "#7aa332",
+  "#a2775a",
+];
 const MOST_LEGEND_ENTRIES = 24;
 const SHADES = 48;
 
@@ -11,11 +22,13 @@ const SHADES = 48;
 const OUTLINES = {
   circle: (r) => `m${-r} 0a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0z`,
   square: (r) => `m${-0.9 * r} ${-0.9 * r}h${1.8 * r}v${1.8 * r}h${-1.8 * r}z`,
-  diamond: (r) => `m${-1.25 * r} 0l${1.25 * r} ${-1.25 * r} ${1.25 * r} ${1.25 * r} ${-1.25 * r} ${1.25 * r}z`,
+  diamond: (r) =>
+    `m${-1.25 * r} 0l${1.25 * r} ${-1.25 * r} ${1.25 * r} ${1.25 * r} ${-1.25 * r} ${1.25 * r}z`,
 };
 const SYMBOLS = Object.keys(OUTLINES);
 
-export const colour = (index) => PALETTE[index] ?? `hsl(${Math.round(index * 137.5) % 360}, 55%, 55%)`;
+export const colour = (index) =>
+  PALETTE[index] ?? `hsl(${Math.round(index * 137.5) % 360}, 55%, 55%)`;
 
 export const symbol = (index) => SYMBOLS[index % SYMBOLS.length];
 
@@ -33,7 +46,8 @@ export function markers(pixels, fill, radius, shape = "circle") {
 
 /** An entry is [text, colour, the swatch's shape]. */
 export function legend(entries) {
-  const item = ([text, own, shape]) => h("li", h(`span.swatch.${shape}`, { style: { "--colour": own } }), text);
+  const item = ([text, own, shape]) =>
+    h("li", h(`span.swatch.${shape}`, { style: { "--colour": own } }), text);
   const more = entries.length - MOST_LEGEND_ENTRIES;
   const items = entries.slice(0, MOST_LEGEND_ENTRIES).map(item);
   return h("ul.legend", items, more > 0 && h("li.faint", `and ${more} more`));

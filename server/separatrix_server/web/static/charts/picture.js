@@ -24,12 +24,21 @@ export function partColours(picture, log) {
 }
 
 function explanation({ training_rows, features, projected_from, classes, points, regions }) {
-  const rows = points.length < training_rows ? `A sample of ${count(points.length)} of the ${plural(training_rows, "training row")}` : `All ${plural(training_rows, "training row")}`;
+  const rows =
+    points.length < training_rows
+      ? `A sample of ${count(points.length)} of the ${plural(training_rows, "training row")}`
+      : `All ${plural(training_rows, "training row")}`;
   if (projected_from) {
-    const from = projected_from < features ? `${projected_from} of their ${count(features)}` : `their ${features}`;
+    const from =
+      projected_from < features
+        ? `${projected_from} of their ${count(features)}`
+        : `their ${features}`;
     return `${rows}, in an LDA projection of ${from} features. It shows the data, not this model.`;
   }
-  const hatched = classes.length > 0 && regions?.values.includes(AMBIGUOUS) && " Where it is hatched, the model's planes or votes disagree: a row there gets the best label, flagged as ambiguous.";
+  const hatched =
+    classes.length > 0 &&
+    regions?.values.includes(AMBIGUOUS) &&
+    " Where it is hatched, the model's planes or votes disagree: a row there gets the best label, flagged as ambiguous.";
   return [`${rows}.`, hatched];
 }
 
@@ -37,11 +46,20 @@ function explanation({ training_rows, features, projected_from, classes, points,
 function colouring({ axes, classes, labels, regions }) {
   if (classes.length) {
     const entries = classes.map((name, index) => [name, colour(index), symbol(index)]);
-    return [colour, regions?.values.includes(AMBIGUOUS) ? [["ambiguous", NEUTRAL, "hatched"], ...entries] : entries];
+    return [
+      colour,
+      regions?.values.includes(AMBIGUOUS)
+        ? [["ambiguous", NEUTRAL, "hatched"], ...entries]
+        : entries,
+    ];
   }
   if (axes.length === 1) return [() => colour(0), []];
   const [low, high] = [Math.min(...labels), Math.max(...labels)];
-  const entries = [0, 0.5, 1].map((share) => [`target ${figure(low + share * (high - low))}`, shade(share), "circle"]);
+  const entries = [0, 0.5, 1].map((share) => [
+    `target ${figure(low + share * (high - low))}`,
+    shade(share),
+    "circle",
+  ]);
   return [(value) => shade((value - low) / (high - low)), entries];
 }
 
@@ -63,8 +81,18 @@ export class Picture {
     if (picture !== this.#picture) {
       const [colourOf, entries] = colouring(picture);
       const Scene = picture.axes.length === 3 ? SolidScene : FlatScene;
-      this.#scene = new Scene(picture, colourOf, "The training rows, and what the model makes of them");
-      fill(this.element, legend(entries), this.#scene.element, this.#replay.element, caption(explanation(picture)));
+      this.#scene = new Scene(
+        picture,
+        colourOf,
+        "The training rows, and what the model makes of them",
+      );
+      fill(
+        this.element,
+        legend(entries),
+        this.#scene.element,
+        this.#replay.element,
+        caption(explanation(picture)),
+      );
     }
     [this.#job, this.#log, this.#picture] = [job, log, picture];
     // The fitted model follows the last event: it can be the best plane seen, and not the latest.
@@ -77,12 +105,16 @@ export class Picture {
     const frame = log.frames[position];
     const planes = frame ? log.planesAt(position) : picture.planes;
     const fitted = planes.length === 1 ? `Fitted · ${equation(planes[0])}` : "The fitted model";
-    const scaled = (frame || planes.length === 1) && picture.axes.some(({ shift, factor }) => shift || factor !== 1);
+    const scaled =
+      (frame || planes.length === 1) &&
+      picture.axes.some(({ shift, factor }) => shift || factor !== 1);
     const text = frame ? `Iteration ${count(frame.iteration)} · ${equation(frame)}` : fitted;
     this.#replay.describe(scaled ? `${text}, once scaled` : text);
     const colourOf = partColours(picture, log);
     this.#scene.show({
-      planes: planes.slice(0, MOST_PLANES).map((plane) => ({ ...plane, colour: colourOf(plane.part) })),
+      planes: planes
+        .slice(0, MOST_PLANES)
+        .map((plane) => ({ ...plane, colour: colourOf(plane.part) })),
       // Events number the caller's rows. Those are the sample's numbers only if none was held out.
       row: picture.training_rows === this.#job.rows ? frame?.row : null,
       finished: !frame,

@@ -6,7 +6,8 @@ import { NEUTRAL } from "./marks.js";
 export const AMBIGUOUS = -1;
 const LEAST_PIXELS = 900;
 
-export const cellsOf = ({ values, lengths }) => values.flatMap((value, run) => Array(lengths[run]).fill(value));
+export const cellsOf = ({ values, lengths }) =>
+  values.flatMap((value, run) => Array(lengths[run]).fill(value));
 
 function hatching(context) {
   const tile = h("canvas", { width: 24, height: 24 });
@@ -28,7 +29,7 @@ export function regionsImage({ axes, classes, regions: { side, values, lengths }
     const ambiguous = classes.length && value === AMBIGUOUS;
     context.fillStyle = ambiguous ? hatch : colourOf(value);
     context.globalAlpha = ambiguous || !classes.length ? 0.45 : 0.2;
-    for (const end = at + lengths[run]; at < end; ) {
+    for (const end = at + lengths[run]; at < end;) {
       const [row, column] = [Math.floor(at / side), at % side];
       const width = Math.min(end - at, side - column);
       context.fillRect(column * cell, size - (row + 1) * height, width * cell, height);

@@ -7,7 +7,14 @@ const LONGEST_PLAY_MS = 10_000;
 const LONGEST_FRAME_MS = 700;
 
 export class Replay {
-  #slider = h("input", { type: "range", min: 0, max: 0, value: 0, "aria-label": "Replay the fit", oninput: () => this.#dragged() });
+  #slider = h("input", {
+    type: "range",
+    min: 0,
+    max: 0,
+    value: 0,
+    "aria-label": "Replay the fit",
+    oninput: () => this.#dragged(),
+  });
   #button = h("button", { onclick: () => (this.#timer ? this.#stop() : this.#play()) }, "Replay");
   #readout = h("p.faint.small");
   #timer = null;

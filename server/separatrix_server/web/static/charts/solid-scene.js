@@ -9,13 +9,16 @@ const CONFIG = { displayModeBar: false, showTips: false, scrollZoom: false, resp
 const CAMERA = { eye: { x: 1.3, y: -1.5, z: 0.4 }, center: { x: 0, y: 0, z: -0.15 } };
 
 /** plotly.js reads tags in every string that it shows. */
-const literal = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const literal = (text) =>
+  String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 const placed = ({ type }, value) => (type === "date" ? new Date(value * 1000).toJSON() : value);
 
 function loadPlotly() {
   if (window.Plotly) return Promise.resolve();
-  return new Promise((onload, onerror) => document.head.append(h("script", { src: "static/plotly.min.js", onload, onerror })));
+  return new Promise((onload, onerror) =>
+    document.head.append(h("script", { src: "static/plotly.min.js", onload, onerror })),
+  );
 }
 
 function coordinates(axes, points) {
@@ -28,7 +31,16 @@ function sheet(plane, axes) {
   if (corners.length < 3) return [];
   const j = [...corners.keys()].slice(1, -1); // a fan of triangles from the first corner
   const triangles = { i: j.map(() => 0), j, k: j.map((corner) => corner + 1) };
-  return [{ type: "mesh3d", ...coordinates(axes, corners), ...triangles, color: plane.colour, opacity: 0.3, hoverinfo: "skip" }];
+  return [
+    {
+      type: "mesh3d",
+      ...coordinates(axes, corners),
+      ...triangles,
+      color: plane.colour,
+      opacity: 0.3,
+      hoverinfo: "skip",
+    },
+  ];
 }
 
 /** Its colours suit both themes. */
@@ -66,19 +78,29 @@ export class SolidScene {
       type: "scatter3d",
       mode: "markers",
       ...coordinates(axes, points),
-      marker: { size: points.length > 200 ? 3 : 5, color: labels.map(colourOf), symbol: classes.length ? labels.map(symbol) : "circle" },
+      marker: {
+        size: points.length > 200 ? 3 : 5,
+        color: labels.map(colourOf),
+        symbol: classes.length ? labels.map(symbol) : "circle",
+      },
       text: labels.map((each) => literal(classes[each] ?? each)),
       hovertemplate: "%{text}<br>%{x} · %{y} · %{z}<extra></extra>",
     };
     // A browser has only a few WebGL contexts, so this one is given back when it leaves the page.
-    new ResizeObserver(() => this.element.isConnected || window.Plotly?.purge(this.element)).observe(this.element);
+    new ResizeObserver(
+      () => this.element.isConnected || window.Plotly?.purge(this.element),
+    ).observe(this.element);
   }
 
   show({ planes }) {
     const data = [this.#points, ...planes.flatMap((plane) => sheet(plane, this.#axes))];
     this.#loaded.then(
       () => this.element.isConnected && Plotly.react(this.element, data, this.#layout, CONFIG),
-      () => fill(this.element, empty("The library that draws in three dimensions did not load. Reload the page.")),
+      () =>
+        fill(
+          this.element,
+          empty("The library that draws in three dimensions did not load. Reload the page."),
+        ),
     );
   }
 }

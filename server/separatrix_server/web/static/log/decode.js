@@ -55,7 +55,7 @@ class Reader {
 function readMetric(reader, metrics) {
   let name = "";
   let value = 0;
-  for (const end = reader.end(); reader.at < end; ) {
+  for (const end = reader.end(); reader.at < end;) {
     if (reader.varint() === 1 * 8 + BYTES) name = reader.string();
     else value = reader.double();
   }
@@ -63,14 +63,24 @@ function readMetric(reader, metrics) {
 }
 
 function readIteration(reader) {
-  const event = { sequence: 0, iteration: 0, part: "", metrics: {}, weights: [], bias: 0, row: null, attempt: 0 };
-  for (const end = reader.end(); reader.at < end; ) {
+  const event = {
+    sequence: 0,
+    iteration: 0,
+    part: "",
+    metrics: {},
+    weights: [],
+    bias: 0,
+    row: null,
+    attempt: 0,
+  };
+  for (const end = reader.end(); reader.at < end;) {
     const tag = reader.varint();
     if (tag === 1 * 8 + VARINT) event.sequence = reader.varint();
     else if (tag === 2 * 8 + VARINT) event.iteration = reader.varint();
     else if (tag === 3 * 8 + BYTES) event.part = reader.string();
     else if (tag === 4 * 8 + BYTES) readMetric(reader, event.metrics);
-    else if (tag === 5 * 8 + BYTES) for (const last = reader.end(); reader.at < last; ) event.weights.push(reader.double());
+    else if (tag === 5 * 8 + BYTES)
+      for (const last = reader.end(); reader.at < last;) event.weights.push(reader.double());
     else if (tag === 6 * 8 + DOUBLE) event.bias = reader.double();
     else if (tag === 7 * 8 + VARINT) event.row = reader.varint();
     else if (tag === 8 * 8 + VARINT) event.attempt = reader.varint();

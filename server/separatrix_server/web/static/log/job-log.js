@@ -11,7 +11,7 @@ function entry(map, key, make) {
 /** The last of rising numbers that is at most `limit`. */
 function lastUpTo(numbers, limit) {
   let low = 0;
-  for (let high = numbers.length; low < high; ) {
+  for (let high = numbers.length; low < high;) {
     const middle = (low + high) >> 1;
     if (numbers[middle] <= limit) low = middle + 1;
     else high = middle;
@@ -37,7 +37,9 @@ export class JobLog {
 
   /** Each part's plane as it stood at a frame. */
   planesAt(position) {
-    return [...this.#parts.values()].map((track) => this.frames[lastUpTo(track.positions, position)]).filter(Boolean);
+    return [...this.#parts.values()]
+      .map((track) => this.frames[lastUpTo(track.positions, position)])
+      .filter(Boolean);
   }
 
   #add(event) {

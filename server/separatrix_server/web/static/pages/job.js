@@ -6,8 +6,15 @@ import { JobReport, isUnfinished, jobHeading } from "../views/job-report.js";
 import { attempt } from "../widgets.js";
 
 function actionsFor(job, outlet) {
-  if (job.model) return h("a", { href: modelLink(job.name, job.model.version) }, `Open version ${job.model.version} →`);
-  const ending = (keep) => ({ onclick: attempt(outlet, async () => void (await post(`jobs/${job.id}/cancel`, { keep }))) });
+  if (job.model)
+    return h(
+      "a",
+      { href: modelLink(job.name, job.model.version) },
+      `Open version ${job.model.version} →`,
+    );
+  const ending = (keep) => ({
+    onclick: attempt(outlet, async () => void (await post(`jobs/${job.id}/cancel`, { keep }))),
+  });
   return [
     job.state === "running" && h("button", ending(true), "Stop and keep"),
     isUnfinished(job) && h("button.danger", ending(false), "Cancel"),

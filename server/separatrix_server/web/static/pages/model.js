@@ -6,7 +6,17 @@ import { evaluationCards } from "../views/evaluation.js";
 import { heaviestCard } from "../views/heaviest.js";
 import { leaderboardCard, parametersCard, stopNotice } from "../views/outcome.js";
 import { tryRecordCard } from "../views/try-record.js";
-import { aliasBadge, attempt, card, empty, facts, heading, notice, pager, table } from "../widgets.js";
+import {
+  aliasBadge,
+  attempt,
+  card,
+  empty,
+  facts,
+  heading,
+  notice,
+  pager,
+  table,
+} from "../widgets.js";
 
 const MOVE_COLUMNS = [
   ["Alias", ({ alias }) => aliasBadge(alias)],
@@ -27,16 +37,40 @@ function moveButton({ may, outlet }, live, path, text, label) {
 
 function versionsCard(context, { aliases, versions, next_page }, shown) {
   const { subject: name, query } = context;
-  const link = ({ version }) => h("a", { href: modelLink(name, version, query.page), "aria-current": version === shown && "true" }, `Version\u00a0${version}`);
+  const link = ({ version }) =>
+    h(
+      "a",
+      { href: modelLink(name, version, query.page), "aria-current": version === shown && "true" },
+      `Version\u00a0${version}`,
+    );
   const promote = ({ version }) =>
-    version !== aliases.live && moveButton(context, aliases.live, `versions/${name}:${version}/promote`, "Promote", `Promote version ${version}`);
+    version !== aliases.live &&
+    moveButton(
+      context,
+      aliases.live,
+      `versions/${name}:${version}/promote`,
+      "Promote",
+      `Promote version ${version}`,
+    );
   const columns = [
-    ["Version", (each) => h("div.row", link(each), each.aliases.map((alias) => aliasBadge(alias)))],
+    [
+      "Version",
+      (each) =>
+        h(
+          "div.row",
+          link(each),
+          each.aliases.map((alias) => aliasBadge(alias)),
+        ),
+    ],
     ["Algorithm", (each) => each.algorithm.name, "wide"],
     ["Result", (each) => h("span.faint", headline(each))],
     [h("span.unseen", "Promote"), promote, "number"],
   ];
-  return card("Versions", table(columns, versions), pager(query.page, next_page, (page) => modelLink(name, query.version, page)));
+  return card(
+    "Versions",
+    table(columns, versions),
+    pager(query.page, next_page, (page) => modelLink(name, query.version, page)),
+  );
 }
 
 function history(context, listing, shown) {
@@ -45,17 +79,38 @@ function history(context, listing, shown) {
   const subtitle = aliases.live ? `Version ${aliases.live} is live.` : "No version is live.";
   const actions = [
     may("train") && h("a", { href: jobsLink({ name }) }, "Its jobs"),
-    moves.some((move) => move.alias === "live" && move.from_version) && moveButton(context, aliases.live, `models/${name}/rollback`, "Roll back", false),
+    moves.some((move) => move.alias === "live" && move.from_version) &&
+      moveButton(context, aliases.live, `models/${name}/rollback`, "Roll back", false),
   ];
-  const movesCard = card("History of aliases", moves.length ? table(MOVE_COLUMNS, moves) : empty("No alias has been set."));
-  return [heading(name, { subtitle, actions }), outlet, h("div.columns", versionsCard(context, listing, shown), movesCard)];
+  const movesCard = card(
+    "History of aliases",
+    moves.length ? table(MOVE_COLUMNS, moves) : empty("No alias has been set."),
+  );
+  return [
+    heading(name, { subtitle, actions }),
+    outlet,
+    h("div.columns", versionsCard(context, listing, shown), movesCard),
+  ];
 }
 
 function figuresCard(version) {
   const { rows, features, classes, size_bytes, parent_version } = version;
-  const size = size_bytes < 1e6 ? `${figure(size_bytes / 1e3)} kB` : `${figure(size_bytes / 1e6)} MB`;
-  const parent = parent_version > 0 && h("a", { href: modelLink(version.name, parent_version) }, `version ${parent_version}`);
-  return card("Figures", facts({ ...version.metrics, rows, features, classes: classes && classes.length, size, updated_from: parent }));
+  const size =
+    size_bytes < 1e6 ? `${figure(size_bytes / 1e3)} kB` : `${figure(size_bytes / 1e6)} MB`;
+  const parent =
+    parent_version > 0 &&
+    h("a", { href: modelLink(version.name, parent_version) }, `version ${parent_version}`);
+  return card(
+    "Figures",
+    facts({
+      ...version.metrics,
+      rows,
+      features,
+      classes: classes && classes.length,
+      size,
+      updated_from: parent,
+    }),
+  );
 }
 
 /** What can be shown of a version's file: nothing to a predict token, and why not if it is damaged. */
@@ -72,10 +127,20 @@ async function featuresOf(reference, { may, signal }) {
 
 async function details(context, number) {
   const reference = `${context.subject}:${number}`;
-  const [version, features] = await Promise.all([get(`versions/${reference}`, { signal: context.signal }), featuresOf(reference, context)]);
-  const job = version.job_id && context.may("train") && h("a", { href: jobLink(version.job_id) }, "See how it learned →");
+  const [version, features] = await Promise.all([
+    get(`versions/${reference}`, { signal: context.signal }),
+    featuresOf(reference, context),
+  ]);
+  const job =
+    version.job_id &&
+    context.may("train") &&
+    h("a", { href: jobLink(version.job_id) }, "See how it learned →");
   return [
-    h("div.heading", h("div.row", h("h2", `Version ${number}`), h("span.faint", moment(version.create_time))), job),
+    h(
+      "div.heading",
+      h("div.row", h("h2", `Version ${number}`), h("span.faint", moment(version.create_time))),
+      job,
+    ),
     stopNotice(version),
     h("div.columns", tryRecordCard(version, features.choices), features.card),
     h("div.columns", evaluationCards(version)),

@@ -11,10 +11,19 @@ function matrix({ classes, confusion, per_class }) {
   const cell = (truth, predicted) => {
     const weight = confusion[truth * classes.length + predicted];
     const share = weight && 10 + (35 * weight) / per_class[truth].support;
-    return h(`td.${truth === predicted ? "busy" : "bad"}.${weight ? "" : "faint"}`, { style: { "--share": `${share}%` } }, figure(weight));
+    return h(
+      `td.${truth === predicted ? "busy" : "bad"}.${weight ? "" : "faint"}`,
+      { style: { "--share": `${share}%` } },
+      figure(weight),
+    );
   };
   const title = (scope) => (name) => h("th", { scope, title: name }, name);
-  const line = (name, truth) => h("tr", title("row")(name), classes.map((_, predicted) => cell(truth, predicted)));
+  const line = (name, truth) =>
+    h(
+      "tr",
+      title("row")(name),
+      classes.map((_, predicted) => cell(truth, predicted)),
+    );
   const head = h("thead", h("tr", h("th", "true ↓"), classes.map(title("col"))));
   return h("div.scroll", h("table.confusion", head, h("tbody", classes.map(line))));
 }
@@ -35,22 +44,41 @@ function confusionCard(validation) {
   if (validation.classes.length > MOST_CLASSES_IN_A_MATRIX) {
     return card("Commonest mistakes", commonestMistakes(validation), caption(`On ${rows}.`));
   }
-  return card("Confusion matrix", matrix(validation), caption(`On ${rows}. A column is the predicted class.`));
+  return card(
+    "Confusion matrix",
+    matrix(validation),
+    caption(`On ${rows}. A column is the predicted class.`),
+  );
 }
 
 function classesCard({ classes, per_class }) {
   const all = per_class.map((scores, index) => ({ name: classes[index], ...scores }));
   const cut = all.length > MOST_ROWS;
   const score = (title, key) => [title, (each) => figure(each[key]), "number"];
-  const columns = [["Class", (each) => each.name], score("Precision", "precision"), score("Recall", "recall"), score("F1", "f1"), score("Rows", "support")];
+  const columns = [
+    ["Class", (each) => each.name],
+    score("Precision", "precision"),
+    score("Recall", "recall"),
+    score("F1", "f1"),
+    score("Rows", "support"),
+  ];
   const shown = cut ? all.sort((a, b) => b.support - a.support).slice(0, MOST_ROWS) : all;
-  return card("Classes", table(columns, shown), cut && caption(`The ${MOST_ROWS} largest of ${classes.length}.`));
+  return card(
+    "Classes",
+    table(columns, shown),
+    cut && caption(`The ${MOST_ROWS} largest of ${classes.length}.`),
+  );
 }
 
 export function evaluationCards({ classes, validation }) {
   if (!classes) return [];
   if (!validation) {
-    return [card("Confusion matrix", empty("No rows were held out. Train with ", h("code", "validation=0.2"), " to see one."))];
+    return [
+      card(
+        "Confusion matrix",
+        empty("No rows were held out. Train with ", h("code", "validation=0.2"), " to see one."),
+      ),
+    ];
   }
   return [validation.confusion.length > 0 && confusionCard(validation), classesCard(validation)];
 }

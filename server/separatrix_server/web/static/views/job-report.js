@@ -9,11 +9,21 @@ import { leaderboardCard, parametersCard, stopNotice } from "./outcome.js";
 
 export const isUnfinished = ({ state }) => state === "queued" || state === "running";
 
-export const timeTaken = (job) => job.start_time && job.end_time && duration(job.end_time - job.start_time);
+export const timeTaken = (job) =>
+  job.start_time && job.end_time && duration(job.end_time - job.start_time);
 
 export function jobHeading(job, actions) {
-  const about = [job.update && "update", job.algorithm.name, plural(job.rows, "row"), moment(job.create_time)];
-  return heading(job.name, { marks: stateBadge(job.state), subtitle: about.filter(Boolean).join(" · "), actions });
+  const about = [
+    job.update && "update",
+    job.algorithm.name,
+    plural(job.rows, "row"),
+    moment(job.create_time),
+  ];
+  return heading(job.name, {
+    marks: stateBadge(job.state),
+    subtitle: about.filter(Boolean).join(" · "),
+    actions,
+  });
 }
 
 /** A log's tracks as the lines of a chart. `keyOf` names a part in the legend. */
@@ -34,19 +44,31 @@ function promotion({ model, promoted, comparison }) {
 function outcome(job) {
   if (job.model) return stopNotice(job.model, promotion(job));
   if (job.failure) return notice("bad", h("strong", "Failed: "), job.failure.message);
-  if (job.state === "cancelled") return notice("", h("strong", "Cancelled."), " No model was kept.");
-  if (job.attempt > 1) return notice("warn", `The fit was interrupted, and this is attempt ${job.attempt}.`);
+  if (job.state === "cancelled")
+    return notice("", h("strong", "Cancelled."), " No model was kept.");
+  if (job.attempt > 1)
+    return notice("warn", `The fit was interrupted, and this is attempt ${job.attempt}.`);
   return job.state === "queued" && notice("", "Waiting for a worker.");
 }
 
 function figuresCard(job, log) {
-  const progress = { events: log.sequence, time: timeTaken(job), attempts: job.attempt > 1 && job.attempt };
-  return card("Figures", facts({ ...job.model?.metrics, ...progress }), h("p.faint.small", "Job ", h("code", job.id)));
+  const progress = {
+    events: log.sequence,
+    time: timeTaken(job),
+    attempts: job.attempt > 1 && job.attempt,
+  };
+  return card(
+    "Figures",
+    facts({ ...job.model?.metrics, ...progress }),
+    h("p.faint.small", "Job ", h("code", job.id)),
+  );
 }
 
 function candidatesOf(job, log) {
   if (job.model?.leaderboard.length) return job.model.leaderboard;
-  return [...log.candidates.values()].sort((a, b) => Boolean(a.dropped) - Boolean(b.dropped) || b.score - a.score);
+  return [...log.candidates.values()].sort(
+    (a, b) => Boolean(a.dropped) - Boolean(b.dropped) || b.score - a.score,
+  );
 }
 
 export class JobReport {
@@ -67,13 +89,18 @@ export class JobReport {
     const waiting = isUnfinished(job);
     const candidates = candidatesOf(job, log);
     fill(this.#above, outcome(job), candidates.length > 0 && leaderboardCard(candidates));
-    const absence = waiting ? "The rows appear when the fit starts." : "The job ended before it read its rows.";
+    const absence = waiting
+      ? "The rows appear when the fit starts."
+      : "The job ended before it read its rows.";
     this.#picture.show(job, log, picture, absence);
     const lines = linesOf(log, (part) => part || "whole model", partColours(picture, log));
     this.#curves.show(lines, "Curves appear as the fit reports.");
     // A fit that took a single step has no curves, and its figures take their place.
     this.#curvesCard.hidden = this.#curves.isEmpty && !waiting;
-    const cards = [figuresCard(job, log), parametersCard(job.model?.algorithm ?? job.algorithm, job.model)];
+    const cards = [
+      figuresCard(job, log),
+      parametersCard(job.model?.algorithm ?? job.algorithm, job.model),
+    ];
     fill(this.#beside, this.#curvesCard.hidden && cards);
     fill(this.#below, !this.#curvesCard.hidden && cards);
   }

@@ -6,19 +6,40 @@ import { badge, card, facts, notice, table } from "../widgets.js";
 
 const STOP_REASONS = {
   converged: ["good", "Converged.", "The fit reached its solution."],
-  not_separable: ["warn", "Not separable.", "No plane separates the classes, so the best weights seen were kept."],
+  not_separable: [
+    "warn",
+    "Not separable.",
+    "No plane separates the classes, so the best weights seen were kept.",
+  ],
   no_progress: ["warn", "No progress.", "The fit had stopped improving."],
-  iteration_limit: ["warn", "Iteration limit.", "The fit used up its iterations before it converged."],
+  iteration_limit: [
+    "warn",
+    "Iteration limit.",
+    "The fit used up its iterations before it converged.",
+  ],
   stopped: ["", "Stopped.", "The fit was stopped on request, and the model so far was kept."],
-  separated: ["warn", "Separated.", "The classes are separated, so the loss has no optimum without a penalty."],
-  early_stopping: ["good", "Stopped early.", "The validation rows had stopped improving, and the best model was kept."],
+  separated: [
+    "warn",
+    "Separated.",
+    "The classes are separated, so the loss has no optimum without a penalty.",
+  ],
+  early_stopping: [
+    "good",
+    "Stopped early.",
+    "The validation rows had stopped improving, and the best model was kept.",
+  ],
   time_limit: ["warn", "Time limit.", "The fit used up its time before it converged."],
 };
 
 /** Why the fit stopped, with the server's notes. */
 export function stopNotice({ stop_reason, notes }, more = "") {
   const [tone, title, meaning] = STOP_REASONS[stop_reason] ?? ["", "", ""];
-  return notice(tone, h("strong", title), ` ${meaning} ${more}`, notes.map((note) => h("span.note", note)));
+  return notice(
+    tone,
+    h("strong", title),
+    ` ${meaning} ${more}`,
+    notes.map((note) => h("span.note", note)),
+  );
 }
 
 export function parametersCard({ name, params }, version) {
@@ -33,7 +54,11 @@ export function leaderboardCard(candidates) {
     ["Rank", (each) => rank.get(each)],
     ["Candidate", (each) => h("div.row", each.name, each.dropped && badge(each.dropped))],
     ["Mean score", (each) => (each.fold_scores.length ? figure(each.score) : ""), "number"],
-    ["Folds", (each) => h("span.faint", each.fold_scores.slice(0, 10).map(figure).join(" · ")), "wide"],
+    [
+      "Folds",
+      (each) => h("span.faint", each.fold_scores.slice(0, 10).map(figure).join(" · ")),
+      "wide",
+    ],
     ["Time", (each) => each.seconds && duration(each.seconds), "number.wide"],
   ];
   return card("Leaderboard", table(columns, candidates));

@@ -11,8 +11,14 @@ const MOST_CLASSES = 8;
 
 function control(type, list) {
   if (type === "number") return h("input", { type, step: "any" });
-  if (type === "boolean") return h("select", ["", "true", "false"].map((word) => h("option", word)));
-  return type === "text" ? h("textarea", { rows: 2 }) : h("input", { type: type === "date" ? type : "text", list });
+  if (type === "boolean")
+    return h(
+      "select",
+      ["", "true", "false"].map((word) => h("option", word)),
+    );
+  return type === "text"
+    ? h("textarea", { rows: 2 })
+    : h("input", { type: type === "date" ? type : "text", list });
 }
 
 function valueOf({ type, value }) {
@@ -24,11 +30,22 @@ function valueOf({ type, value }) {
 
 function namedForm(columns, choices) {
   const used = [...columns.keys()].filter((index) => columns[index].type !== "ignore");
-  const controls = used.map((index) => [columns[index].name, control(columns[index].type, `choices-${index}`)]);
-  const lists = choices.map((values, index) => h("datalist", { id: `choices-${index}` }, values.map((value) => h("option", { value }))));
+  const controls = used.map((index) => [
+    columns[index].name,
+    control(columns[index].type, `choices-${index}`),
+  ]);
+  const lists = choices.map((values, index) =>
+    h(
+      "datalist",
+      { id: `choices-${index}` },
+      values.map((value) => h("option", { value })),
+    ),
+  );
   return {
     fields: [controls.map((pair) => field(...pair)), lists],
-    read: () => ({ records: [Object.fromEntries(controls.map(([name, input]) => [name, valueOf(input)]))] }),
+    read: () => ({
+      records: [Object.fromEntries(controls.map(([name, input]) => [name, valueOf(input)]))],
+    }),
   };
 }
 
@@ -46,32 +63,62 @@ function pastedForm(width) {
   const cell = (text) => (text === "" ? null : Number.isFinite(Number(text)) ? Number(text) : text);
   return {
     fields: field(`${plural(width, "number")}, separated by commas or spaces`, input),
-    read: () => ({ rows: [input.value.trim().split(/\s*,\s*|\s+/).map(cell)] }),
+    read: () => ({
+      rows: [
+        input.value
+          .trim()
+          .split(/\s*,\s*|\s+/)
+          .map(cell),
+      ],
+    }),
   };
 }
 
 function formFor({ columns, inputs }, choices) {
   const onlyNumbers = columns.every(({ type }) => type === "number");
-  if (inputs > (columns.length ? MOST_FIELDS : MOST_UNNAMED_FIELDS) && onlyNumbers) return pastedForm(inputs);
+  if (inputs > (columns.length ? MOST_FIELDS : MOST_UNNAMED_FIELDS) && onlyNumbers)
+    return pastedForm(inputs);
   return columns.length ? namedForm(columns, choices) : numberedForm(inputs);
 }
 
 function answerOf(classes, { label, ambiguous, scores, probabilities, filled, unseen }) {
-  const pairs = (probabilities ?? scores ?? []).map((value, index) => [classes[index], Number(value)]);
+  const pairs = (probabilities ?? scores ?? []).map((value, index) => [
+    classes[index],
+    Number(value),
+  ]);
   const best = pairs.sort((a, b) => b[1] - a[1] || 0).slice(0, MOST_CLASSES);
-  const scored = () => h("div.facts", best.map(([name, score]) => h("div", h("div.faint.small", name), `score ${figure(score)}`)));
+  const scored = () =>
+    h(
+      "div.facts",
+      best.map(([name, score]) => h("div", h("div.faint.small", name), `score ${figure(score)}`)),
+    );
   return [
-    h("div.row", h("span.faint", "Prediction"), h("strong.answer", label), ambiguous && badge("ambiguous", "warn")),
+    h(
+      "div.row",
+      h("span.faint", "Prediction"),
+      h("strong.answer", label),
+      ambiguous && badge("ambiguous", "warn"),
+    ),
     probabilities ? bars(best, 1) : scores && scored(),
     filled > 0 && caption(`${plural(filled, "missing value")} filled with the training median.`),
-    unseen > 0 && caption(`${plural(unseen, "value")} that training never saw, and that had no effect.`),
+    unseen > 0 &&
+      caption(`${plural(unseen, "value")} that training never saw, and that had no effect.`),
   ];
 }
 
 export function tryRecordCard(version, choices) {
   const { fields, read } = formFor(version, choices);
   const outlet = h("div.stack", { "aria-live": "polite" });
-  const ask = async () => answerOf(version.classes, await post(`versions/${version.name}:${version.version}/predict`, read()));
-  const form = h("form.stack", { onsubmit: attempt(outlet, ask) }, h("div.fields", fields), h("div", h("button.primary", "Predict")));
+  const ask = async () =>
+    answerOf(
+      version.classes,
+      await post(`versions/${version.name}:${version.version}/predict`, read()),
+    );
+  const form = h(
+    "form.stack",
+    { onsubmit: attempt(outlet, ask) },
+    h("div.fields", fields),
+    h("div", h("button.primary", "Predict")),
+  );
   return card("Try a record", form, outlet);
 }

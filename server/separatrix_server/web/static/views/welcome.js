@@ -29,8 +29,15 @@ function textbookCard() {
   });
   return card(
     "Nothing has been trained yet",
-    h("p", "Start a fit from anywhere, and it appears here as it runs. Or begin with the classics: the perceptron on three points, four classifiers on nine, and a least-squares line."),
-    h("div.row", h("button.primary", { onclick }, "Train the textbook examples"), caption("Seven small models, named textbook-…")),
+    h(
+      "p",
+      "Start a fit from anywhere, and it appears here as it runs. Or begin with the classics: the perceptron on three points, four classifiers on nine, and a least-squares line.",
+    ),
+    h(
+      "div.row",
+      h("button.primary", { onclick }, "Train the textbook examples"),
+      caption("Seven small models, named textbook-…"),
+    ),
     outlet,
   );
 }

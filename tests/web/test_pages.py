@@ -1,0 +1,205 @@
+"""The dashboard in a real browser."""
+
+import json
+import signal
+from collections import Counter
+
+import grpc
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from separatrix.v1.training_pb2 import StreamIterationsRequest
+from separatrix.v1.training_pb2_grpc import TrainingServiceStub
+from separatrix_server.web.standalone import render_page
+from tests.textbook import NINE_POINTS, THREE_POINTS, blobs, running
+from tests.web.fits import MARKUP, submit_restless_line
+
+
+def button(page, text):
+    return page.get_by_role("button", name=text, exact=True)
+
+
+def point_counts(page, selector):
+    lines = page.get_by_label("The curve of mistakes").locator(selector)
+    return lines.evaluate_all("lines => lines.map(line => line.points.length)")
+
+
+def wait_until_changed(page, selector):
+    line = page.locator(selector).first
+    expect(line).not_to_have_attribute("points", line.get_attribute("points"))
+
+
+def test_a_fit_is_watched_through_a_restart_and_promoted(start_server, page):
+    server = start_server()
+    page.goto(server.http_url)
+    expect(page.locator("pre").first).to_contain_text(server.address)
+    with server.client() as client:
+        client.train("slow", *THREE_POINTS, "perceptron")
+        expect(page.get_by_role("link", name="slow:1")).to_be_visible()
+        job = submit_restless_line(client, "slow", [MARKUP, "plain"])
+        page.get_by_role("link", name="slow", exact=True).click()
+        expect(page.locator(".legend").first).to_contain_text(MARKUP)
+        wait_until_changed(page, ".plane")
+        wait_until_changed(page, ".curve")
+
+        server.stop(signal.SIGKILL)
+        expect(page.locator("#offline")).to_be_visible()
+        server.start()
+        expect(page.locator(".curve.earlier").first).to_be_attached()
+        expect(page.locator("#offline")).to_be_hidden()
+        button(page, "Stop and keep").click()
+        expect(page.get_by_text("Version 2 went live")).to_be_visible()
+        logged = Counter(step.attempt for step in job.iterations())
+        assert point_counts(page, ".curve.earlier") == [logged[1]]
+        assert point_counts(page, ".curve:not(.earlier)") == [logged[2]]
+        assert page.locator("main img").count() == 0
+
+        page.get_by_role("link", name="Open version 2").click()
+        button(page, "Promote version 1").press("Enter")
+        expect(page.get_by_text("Version 1 is live.")).to_be_visible()
+        assert client.model("slow").version == 1
+        button(page, "Roll back").click()
+        expect(page.get_by_text("Version 2 is live.")).to_be_visible()
+        assert client.model("slow").version == 2
+    assert server.stop(signal.SIGINT) == 0
+
+
+def test_one_button_trains_the_textbook_examples(start_server, page):
+    page.goto(start_server().http_url)
+    button(page, "Train the textbook examples").click()
+    expect(page.locator(".badge", has_text="succeeded")).to_have_count(7)
+    page.get_by_role("link", name="textbook-nine-points-ovr:1").click()
+    expect(page.locator(".legend").first).to_contain_text("ambiguous")
+    expect(page.locator(".plane")).to_have_count(3)
+
+
+def test_the_slider_replays_each_update(server, client, page, name):
+    job = client.submit(name, *THREE_POINTS, "perceptron", {"trace": "update"})
+    page.goto(f"{server.http_url}/#/jobs/{job.id}")
+    expect(page.locator(".replay")).to_contain_text("Fitted · -1 vs 1: w = (1, 1), b = -3")
+    slider = page.get_by_role("slider")
+    for text in [
+        "(1, 1), b = -3",
+        "(2, 2), b = -2",
+        "(3, 3), b = -1",
+        "(0, 0), b = -2",
+        "(1, 1), b = -1",
+    ]:
+        slider.press("ArrowLeft")
+        expect(page.locator(".replay")).to_contain_text(text)
+    expect(page.locator(".ring")).to_be_attached()
+
+
+def test_a_plane_is_drawn_where_its_margin_is_zero(server, page):
+    page.goto(f"{server.http_url}/health")
+    axes = [
+        {"range": [0, 10], "shift": 5, "factor": 0.5},
+        {"range": [0, 100], "shift": 0, "factor": 0.1},
+    ]
+    plane = {"weights": [2, -1], "bias": 3}  # (x - 5) - y / 10 + 3
+    script = "async given => (await import('/static/charts/geometry.js')).section(...given)"
+    assert page.evaluate(script, [plane, axes]) == [[2, 0], [10, 80]]
+
+
+def test_a_chart_reads_out_points_and_zooms(server, client, page, name):
+    job = client.submit(name, [[0, 0], [5, 5], [9, 9]], ["a", MARKUP, "a"], "knn", {"k": 1})
+    job.result()
+    page.goto(f"{server.http_url}/#/jobs/{job.id}")
+    marker = page.locator(".picture .markers").nth(1)
+    marker.hover()
+    expect(page.locator(".tip")).to_have_text(f"{MARKUP}5 · 5")
+    box = marker.bounding_box()
+    page.mouse.move(box["x"] - 30, box["y"] - 30)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 40, box["y"] + 40)
+    page.mouse.up()
+    zero = page.locator(".picture").get_by_text("0", exact=True)
+    expect(zero).to_have_count(0)
+    page.locator(".picture").dblclick()
+    expect(zero).to_have_count(2)
+
+
+def test_a_model_shows_names_as_text_and_answers_a_record(server, client, page, name):
+    table = pd.DataFrame(
+        {MARKUP: [1.0, 2, 8, 9] * 5, "<b>town": ["<i>", "<i>", "Oslo", "Oslo"] * 5}
+    )
+    client.train(name, table, [MARKUP, MARKUP, "far", "far"] * 5, "perceptron", validation=0.2)
+    page.goto(f"{server.http_url}/#/models/{name}")
+    expect(page.locator(".confusion")).to_contain_text(MARKUP)
+    expect(page.locator(".bars")).to_contain_text("<b>town=<i>")
+    page.get_by_label(MARKUP).fill("1")
+    page.get_by_label("<b>town").fill("<i>")
+    page.keyboard.press("Enter")
+    expect(page.locator(".answer")).to_have_text(MARKUP)
+    assert page.locator("main img, main b, main i").count() == 0
+
+
+def test_a_search_shows_its_leaderboard_and_jobs_are_laid_over_each_other(
+    server, client, page, name
+):
+    client.train(name, *NINE_POINTS, "perceptron")
+    best = client.train(
+        name, *blobs(), "perceptron", search={"multiclass": ["ovr", "ovo"]}
+    ).leaderboard[0]
+    page.goto(f"{server.http_url}/#/jobs?name={name}")
+    for index in range(2):
+        page.get_by_role("checkbox").nth(index).check()
+    button(page, "Compare").click()
+    expect(page.locator(".legend li")).to_have_text([f"{name}:2", f"{name}:1"])
+    page.get_by_role("link", name=f"{name}:2").click()
+    expect(page.get_by_role("row").nth(1)).to_contain_text(best.name)
+    expect(page.get_by_label("The curve of score").locator(".curve")).to_have_count(2)
+
+
+def test_ten_tabs_follow_one_job(server, client, page, name):
+    job = running(submit_restless_line(client, name))
+    tabs = [page, *(page.context.new_page() for _ in range(9))]
+    for tab in tabs:
+        tab.goto(f"{server.http_url}/#/jobs/{job.id}")
+    button(tabs[-1], "Cancel").click()
+    for tab in tabs:
+        expect(tab.get_by_text("No model was kept")).to_be_visible()
+
+
+def test_signing_in_once_serves_every_tab_and_keeps_the_token_out_of_addresses(guarded, page):
+    addresses = []
+    page.context.on("request", lambda request: addresses.append(request.url))
+    page.goto(guarded.http_url)
+    for token, shown in [
+        ("wrong", "does not know this token"),
+        ("secret-predict", "no models here"),
+    ]:
+        page.get_by_label("Token").fill(token)
+        button(page, "Sign in").click()
+        expect(page.get_by_text(shown)).to_be_visible()
+    other = page.context.new_page()
+    other.goto(f"{guarded.http_url}/#/jobs")
+    expect(other.get_by_role("alert")).to_contain_text("needs the train scope")
+    button(other, "Sign out").click()
+    expect(page.get_by_label("Token")).to_be_visible()
+    assert not any("secret" in address for address in [*addresses, page.url])
+
+
+@pytest.mark.parametrize(("features", "drawn"), [(2, ".picture .plane"), (3, ".picture canvas")])
+def test_the_standalone_file_draws_with_no_server(
+    server, client, page, name, tmp_path, features, drawn
+):
+    x, y = blobs(features=features, classes=2)
+    label = f"</script>{MARKUP}"
+    job = client.submit(name, x, [["a", label][each] for each in y], "perceptron")
+    job.result()
+    with grpc.insecure_channel(server.address) as channel:
+        *replies, last = TrainingServiceStub(channel).StreamIterations(
+            StreamIterationsRequest(job_id=job.id)
+        )
+    path = tmp_path / "plot.html"
+    text = render_page(
+        last.outcome, [reply.iteration for reply in replies], json.dumps(job.picture())
+    )
+    path.write_text(text, "utf-8")
+    page.context.set_offline(True)
+    page.goto(path.as_uri())
+    expect(page.locator(drawn).first).to_be_attached()
+    expect(page.locator(".legend").first).to_contain_text(label)
+    assert point_counts(page, ".curve") == [len(replies)]
