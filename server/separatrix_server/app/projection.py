@@ -5,8 +5,6 @@ import numpy as np
 from separatrix_server.learning.model import Array
 from separatrix_server.workers.fit.sample import group_means, groups_of
 
-_SHRINKAGE = 0.01  # of each column's variance; a sample may have fewer rows than columns
-
 
 def project(x: Array, y: Array) -> tuple[Array, list[str]]:
     """(points, 2) coordinates on Fisher's discriminants, and the name of each.
@@ -19,7 +17,8 @@ def project(x: Array, y: Array) -> tuple[Array, list[str]]:
     means, sizes = group_means(x, groups)
     within = x - means[groups]
     spread, turn = np.linalg.eigh(within.T @ within / len(x))
-    whiten = turn / np.sqrt(spread + _SHRINKAGE)
+    # The fewer the rows for each column, the less their covariance is trusted.
+    whiten = turn / np.sqrt(spread + x.shape[1] / len(x))
     between = np.sqrt(sizes)[:, None] * means @ whiten
     points = x @ whiten @ np.linalg.eigh(between.T @ between)[1][:, :-3:-1]
     if len(sizes) > 2:
@@ -27,4 +26,5 @@ def project(x: Array, y: Array) -> tuple[Array, list[str]]:
     first = points[:, :1]
     rest = x - first @ np.linalg.lstsq(first, x)[0]
     widest = rest @ np.linalg.eigh(rest.T @ rest)[1][:, -1:]
-    return np.hstack([first, widest]), ["discriminant", "widest remaining direction"]
+    # Where nothing is left, rounding errors must not fill the picture.
+    return np.hstack([first, widest.round(9)]), ["discriminant", "widest remaining direction"]

@@ -4,12 +4,13 @@
 const DAY = 86_400;
 const LONGEST_NAME = 14;
 
-/** Maps values to pixels, and with `back` pixels to values. */
+/** Maps values to pixels, and with `back` pixels to values. Halves cannot overflow. */
 export function scale({ range, type }, from, to) {
   const [forth, back] = type === "log" ? [Math.log10, (power) => 10 ** power] : [Number, Number];
   const [low, high] = range.map(forth);
   const place = (value) =>
-    Math.round(10 * (from + ((forth(value) - low) / (high - low)) * (to - from))) / 10;
+    Math.round(10 * (from + ((forth(value) / 2 - low / 2) / (high / 2 - low / 2)) * (to - from))) /
+    10;
   return Object.assign(place, {
     back: (pixel) => back(low + ((pixel - from) / (to - from)) * (high - low)),
   });

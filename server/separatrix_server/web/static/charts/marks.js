@@ -47,7 +47,11 @@ export function markers(pixels, fill, radius, shape = "circle") {
 /** An entry is [text, colour, the swatch's shape]. */
 export function legend(entries) {
   const item = ([text, own, shape]) =>
-    h("li", h(`span.swatch.${shape}`, { style: { "--colour": own } }), text);
+    h(
+      "li",
+      h(`span.swatch.${shape}`, { style: { "--colour": own } }),
+      h("span.name", { title: text }, text),
+    );
   const more = entries.length - MOST_LEGEND_ENTRIES;
   const items = entries.slice(0, MOST_LEGEND_ENTRIES).map(item);
   return h("ul.legend", items, more > 0 && h("li.faint", `and ${more} more`));

@@ -20,7 +20,8 @@ export function partColours(picture, log) {
   // A few planes between classes take colours that no class has.
   const first = classes.length + others.length <= PALETTE.length ? classes.length : 0;
   others.forEach((part, index) => own.set(part, first + index));
-  return (part) => (own.has(part) ? colour(own.get(part)) : named.length ? NEUTRAL : colour(0));
+  const whole = log.tracks.some(({ part }) => part) ? NEUTRAL : colour(0);
+  return (part) => (own.has(part) ? colour(own.get(part)) : whole);
 }
 
 function explanation({ training_rows, features, projected_from, classes, points, regions }) {
@@ -33,7 +34,11 @@ function explanation({ training_rows, features, projected_from, classes, points,
       projected_from < features
         ? `${projected_from} of their ${count(features)}`
         : `their ${features}`;
-    return `${rows}, in an LDA projection of ${from} features. It shows the data, not this model.`;
+    const few = points.length < 10 * projected_from;
+    return [
+      `${rows}, in an LDA projection of ${from} features. It shows the data, not this model.`,
+      few && " With so few rows for each feature, classes look further apart than they are.",
+    ];
   }
   const hatched =
     classes.length > 0 &&
