@@ -1,7 +1,6 @@
 """Loads a gRPC server on loopback with h2load, each on a core of its own."""
 
 import os
-import re
 import subprocess
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -26,11 +25,11 @@ class Call(NamedTuple):
             send = channel.unary_unary(self.method)
             return send(self.request, metadata=metadata, timeout=timeout, wait_for_ready=True)
 
-    def latencies(self, in_flight: int, seconds: float) -> list[float]:
-        """The seconds that each call of a timed run took."""
-        self.once()
+    def h2load(self, *options: str, messages: int = 1) -> list[float]:
+        """The seconds that each call took."""
         with NamedTemporaryFile() as body, NamedTemporaryFile() as log:
-            Path(body.name).write_bytes(b"\0" + len(self.request).to_bytes(4, "big") + self.request)
+            frame = b"\0" + len(self.request).to_bytes(4, "big") + self.request
+            Path(body.name).write_bytes(frame * messages)
             headers = [
                 "content-type: application/grpc",
                 "te: trailers",
@@ -38,19 +37,20 @@ class Call(NamedTuple):
             ]
             command = ["taskset", "-c", LOAD_CORE, "h2load", f"http://{self.address}{self.method}"]
             command += [
-                f"--duration={int(seconds * 1000)}ms",
-                "--warm-up-time=200ms",
-                f"-m{in_flight}",
-            ]
-            command += [
                 f"--data={body.name}",
                 f"--log-file={log.name}",
                 *(f"-H{h}" for h in headers),
             ]
-            output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-            if not re.search(r" 0 failed, 0 errored", output):
+            output = subprocess.check_output([*command, *options], text=True)
+            if " 0 failed, 0 errored" not in output:
                 raise RuntimeError(output)
             return [int(line.split()[2]) / 1e6 for line in Path(log.name).read_text().splitlines()]
+
+    def latencies(self, in_flight: int, seconds: float) -> list[float]:
+        self.once()
+        return self.h2load(
+            f"--duration={int(seconds * 1000)}ms", "--warm-up-time=200ms", f"-m{in_flight}"
+        )
 
     def rate(self, in_flight: int = 32, seconds: float = 1.0) -> float:
         return len(self.latencies(in_flight, seconds)) / seconds

@@ -63,7 +63,9 @@ def test_metadata_and_refusals(client, call, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("library", "environment"), [("triton", "triton-client"), ("kserve", "kserve")])
+@pytest.mark.parametrize(
+    ("library", "environment"), [("triton", "triton-client"), ("kserve", "kserve")]
+)
 def test_a_stock_client_gets_our_clients_answers(server, client, name, library, environment):
     (
         client.train(name, X, LABELS),

@@ -3,6 +3,7 @@ from contextlib import ExitStack
 
 import grpc
 import numpy as np
+import psutil
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from scipy import sparse
@@ -135,3 +136,20 @@ def test_the_cache_drops_the_least_recently_used_model(server, client, name):
     assert cache.size <= 2.5 * size
     assert cache.get(f"{name}:1") is first and cache.get(f"{name}:2") is not second
     store.database.close()
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_fits_give_up_a_core_only_while_predictions_flow(server, client, name):
+    client.train(name, *THREE_POINTS)
+    job = running(submit_endless(client, "busy"))
+    serving, (worker,) = psutil.Process(server.process.pid), server.workers()
+    eventually(
+        lambda: (
+            [client.predict(name, [[1, 1]]) for _ in range(20)]
+            and set(serving.cpu_affinity()).isdisjoint(worker.cpu_affinity())
+        )
+    )
+    eventually(
+        lambda: {*worker.cpu_affinity()} == {*serving.cpu_affinity()} == os.sched_getaffinity(0)
+    )
+    job.cancel()

@@ -74,13 +74,16 @@ def test_a_version_that_an_alias_names_cannot_be_deleted(client, name):
 
 def test_a_deleted_model_stops_answering_and_its_files_go(server, client, name):
     before = set((server.data_dir / "models").iterdir())
-    train(client, name), train(client, name)
+    job = client.job(train(client, name).job_id)
+    train(client, name)
+    assert job.picture()
     answer(client, f"{name}:1"), answer(client, name)
     assert client.delete(name) == [1, 2]
     for reference in (name, f"{name}:1"):
         with pytest.raises(NotFound):
             answer(client, reference)
     assert set((server.data_dir / "models").iterdir()) <= before
+    assert job.picture() is None
     assert name not in [summary.name for summary in client.models()]
 
 

@@ -1,5 +1,6 @@
 """Enum values as lower-case strings, both ways: STOP_REASON_NO_PROGRESS is "no_progress"."""
 
+import reprlib
 from functools import cache
 from typing import Any
 
@@ -23,4 +24,4 @@ def enum_number(descriptor: Any, word: object, what: str) -> Any:
     for number, known in words.items():
         if isinstance(word, str) and word.strip().lower() == known:
             return number
-    raise WireError(f"{what} must be one of {', '.join(words.values())}, not {word!r}")
+    raise WireError(f"{what} must be one of {', '.join(words.values())}, not {reprlib.repr(word)}")

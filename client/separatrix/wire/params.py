@@ -1,6 +1,7 @@
 """Algorithm parameters as plain values. Their types, defaults and bounds come from the proto."""
 
 import math
+import reprlib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
@@ -24,7 +25,9 @@ def rule_of(field: Any) -> ParameterRule:
 def _unknown(what: str, name: object, known: Iterable[str]) -> WireError:
     close = get_close_matches(str(name).lower(), list(known), 1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
-    return WireError(f"there is no {what} {name!r}.{hint} Known: {', '.join(known) or 'none'}")
+    return WireError(
+        f"there is no {what} {reprlib.repr(name)}.{hint} Known: {', '.join(known) or 'none'}"
+    )
 
 
 def _number(field: Any, value: Any, what: str) -> float | int:
@@ -33,7 +36,7 @@ def _number(field: Any, value: Any, what: str) -> float | int:
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not math.isfinite(number):
-        raise WireError(f"{what} must be a finite number, not {value!r}")
+        raise WireError(f"{what} must be a finite number, not {reprlib.repr(value)}")
     rule = rule_of(field)
     if rule.HasField("min") and number < rule.min:
         raise WireError(f"{what} must be at least {rule.min:g}, not {value}")
@@ -56,7 +59,7 @@ def _scalar(field: Any, value: Any, what: str) -> Any:
     if field.type != field.TYPE_BOOL:
         return _number(field, value, what)
     if (word := str(value).strip().lower()) not in ("true", "false"):
-        raise WireError(f"{what} must be true or false, not {value!r}")
+        raise WireError(f"{what} must be true or false, not {reprlib.repr(value)}")
     return word == "true"
 
 

@@ -1,12 +1,12 @@
 """Resolves references to loaded models, from memory alone once they are warm."""
 
 import threading
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, field
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from separatrix.v1.model_pb2 import ModelVersion
+from separatrix.v1.prediction_pb2 import PredictResponse
 from separatrix_server.registry import versions
 from separatrix_server.registry.model_files import load_model
 from separatrix_server.registry.pipeline import Pipeline
@@ -23,7 +23,9 @@ class Loaded:
     record: ModelVersion
     pipeline: Pipeline
     size: int
-    last_use: int = 0
+    last_use: int
+    # The reply for one row with no scores, by its label and its flag: the commonest call.
+    plain_replies: dict[tuple[int, bool], PredictResponse] = field(default_factory=dict)
 
 
 class _Name(NamedTuple):
@@ -36,7 +38,7 @@ class ModelCache:
         self._store, self._capacity = store, capacity
         self._names: dict[str, _Name] = {}  # those that have a loaded version
         self._loaded: dict[tuple[str, int], Loaded] = {}
-        self._clock = count()
+        self.lookups = 0  # also the clock by which use is recent
         self._lock = threading.Lock()  # for changes; readers take none
         self._loading: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self.size = 0
@@ -44,7 +46,7 @@ class ModelCache:
     def get(self, model: str, min_revision: int = 0) -> Loaded:
         reference = parse_reference(model)
         loaded = self._warm(reference, min_revision) or self._load(reference, min_revision)
-        loaded.last_use = next(self._clock)
+        loaded.last_use = self.lookups = self.lookups + 1
         return loaded
 
     def _warm(self, reference: Reference, min_revision: int) -> Loaded | None:
@@ -72,7 +74,7 @@ class ModelCache:
                         versions.find(sql, Reference(*key, None))
                     raise
                 size = _OVERHEAD_BYTES + _BYTES_FOR_EACH_STORED * file.size
-                loaded = Loaded(record, pipeline, size, next(self._clock))
+                loaded = Loaded(record, pipeline, size, self.lookups)
                 self._admit(key, loaded)
             self.refresh(record.name)
             return loaded

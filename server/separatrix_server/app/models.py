@@ -135,6 +135,7 @@ class Models:
             if reference.version is None:
                 files = versions.files_of(sql, name)
                 versions.forget_aliases(sql, name)
+                jobs.drop_samples(sql, name)
             else:
                 record, file = versions.find(sql, reference)
                 if record.aliases:

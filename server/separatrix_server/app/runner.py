@@ -23,7 +23,8 @@ class Runner:
             threading.Thread(target=self._work, args=[worker], name="runner", daemon=True)
             for worker in workers
         ]
-        self.workers = len(workers)
+        self.workers = workers
+        self.busy: set[Worker] = set()
         for thread in self._threads:
             thread.start()
 
@@ -64,7 +65,11 @@ class Runner:
             claim = jobs.claim(sql, self._place.settings.lease_seconds)
         if claim:
             self._place.feed.changed(claim.job.id, ended=False)
-            Attempt(self._place, claim, worker).run()
+            self.busy.add(worker)
+            try:
+                Attempt(self._place, claim, worker).run()
+            finally:
+                self.busy.remove(worker)
 
     def _work(self, worker: Worker) -> None:
         while not self.draining:

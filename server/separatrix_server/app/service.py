@@ -1,5 +1,6 @@
 """Puts the application together, and keeps its regular chores going."""
 
+import sys
 import threading
 from collections.abc import Callable, Sequence
 
@@ -12,6 +13,7 @@ from separatrix_server.app.model_cache import ModelCache
 from separatrix_server.app.models import Models
 from separatrix_server.app.outcomes import Outcomes
 from separatrix_server.app.runner import Runner
+from separatrix_server.app.scheduling import CHECK_SECONDS, Scheduling
 from separatrix_server.app.training import Training
 from separatrix_server.app.uploads import Uploads
 from separatrix_server.logs import as_refusal
@@ -48,6 +50,10 @@ class Service:
         self._every(min(1.0, settings.lease_seconds / 4), outcomes.recover)
         self._every(min(300.0, settings.abandoned_seconds), lambda: sweep(store, settings))
         self._every(0.1 if settings.shared else 1.0, self.runner.follow_others)
+        if sys.platform == "linux":
+            self._every(
+                CHECK_SECONDS, Scheduling(self.cache, self.runner, settings.processes).check
+            )
         if settings.shared:
             self._every(0.04, self.feed.follow_others)
             self._every(0.25, self.cache.follow_others)

@@ -74,8 +74,7 @@ class Pipeline:
                 for field in zip(*parts, strict=True)
             )
         labels, raw, ambiguous = self.model.decide(x)
-        # An impossible class may score -inf, but a row's best score must be a number.
-        if not (math.isfinite(raw.max()) if len(raw) == 1 else _all_have_a_best(raw)):
+        if not _all_have_a_best(raw):
             raise InvalidInput(
                 "a row's features are so large that its score overflows", "NOT_FINITE"
             )
@@ -88,4 +87,7 @@ class Pipeline:
 
 
 def _all_have_a_best(scores: Array) -> bool:
+    """An impossible class may score -inf, but a row's best score must be a number."""
+    if scores.size <= 64 and math.isfinite(sum(scores.ravel().tolist())):
+        return True  # for so few, quicker than any numpy call
     return bool(np.isfinite(scores).all() or np.isfinite(scores.max(axis=1)).all())

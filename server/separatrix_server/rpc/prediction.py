@@ -22,12 +22,13 @@ def _question(request: pb.PredictRequest) -> Question:
     return Question(decode_rows(request.features), request.scores, request.probabilities)
 
 
-def _reply(model: Loaded, answer: Answer, filled: int, unseen: int) -> pb.PredictResponse:
+def _build(
+    model: Loaded, answer: Answer, filled: int, unseen: int, more: bool
+) -> pb.PredictResponse:
     record, (labels, ambiguous, scores, probabilities) = model.record, answer
     reply = pb.PredictResponse(name=record.name, version=record.version)
     write_labels(reply.labels, CodedLabels(model.pipeline.labels_of(labels)))
-    if filled or unseen:
-        reply.filled, reply.unseen = filled, unseen
+    reply.filled, reply.unseen, reply.more = filled, unseen, more
     if len(flagged := ambiguous.nonzero()[0]):
         reply.ambiguous_rows.extend(flagged.tolist())
     for field, values in ((reply.scores, scores), (reply.probabilities, probabilities)):
@@ -35,6 +36,19 @@ def _reply(model: Loaded, answer: Answer, filled: int, unseen: int) -> pb.Predic
             reply.classes.CopyFrom(record.classes)
             field.extend(values.ravel().tolist())
     return reply
+
+
+def _reply(
+    model: Loaded, answer: Answer, filled: int, unseen: int, more: bool = False
+) -> pb.PredictResponse:
+    labels, ambiguous, scores, probabilities = answer
+    plain = scores is None and probabilities is None and not (filled or unseen or more)
+    if not plain or len(labels) > 1 or not len(model.pipeline.classes):
+        return _build(model, answer, filled, unseen, more)
+    key = labels.item(), ambiguous.item()
+    if key not in model.plain_replies:
+        model.plain_replies[key] = _build(model, answer, filled, unseen, more)
+    return model.plain_replies[key]
 
 
 class PredictionServicer:
@@ -55,10 +69,8 @@ class PredictionServicer:
             if model is None or request.model:
                 model = self._cache.get(request.model, request.min_revision)
             parts = serving.predict_in_parts(model, _question(request), _STREAMED_REPLY_BYTES)
-            for (answer, filled, unseen), more in parts:
-                reply = _reply(model, answer, filled, unseen)
-                reply.more = more
-                yield reply
+            for answered, more in parts:
+                yield _reply(model, *answered, more)
 
     def Evaluate(self, request: pb.EvaluateRequest, context: Context) -> pb.EvaluateResponse:
         service = self._service

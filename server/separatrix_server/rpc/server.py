@@ -1,6 +1,5 @@
 """The gRPC server: its services, its pool and its port."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
@@ -13,6 +12,7 @@ from separatrix_server.errors import NotPossible
 from separatrix_server.rpc.handlers import add_servicer
 from separatrix_server.rpc.inference.messages import SERVICE as INFERENCE
 from separatrix_server.rpc.inference.servicer import InferenceServicer
+from separatrix_server.rpc.pool import WarmestFirstPool
 from separatrix_server.rpc.prediction import PredictionServicer
 from separatrix_server.rpc.registry import RegistryServicer
 from separatrix_server.rpc.training import TrainingServicer
@@ -57,7 +57,7 @@ class RpcServer:
     def __init__(self, service: Service, address: str) -> None:
         threads = sum(lane.size for lane in service.lanes.values()) + _SPARE_THREADS
         self._server = grpc.server(
-            ThreadPoolExecutor(threads, "rpc"),
+            WarmestFirstPool(),  # type: ignore[arg-type]
             options=_options(service.settings),
             maximum_concurrent_rpcs=threads,
         )

@@ -24,6 +24,7 @@ from separatrix_server.workers.local import LocalWorker
 from separatrix_server.workers.messages import Worker
 
 _CALL_GRACE_SECONDS = 2
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 2_000
 
 
 def stop_signal() -> threading.Event:
@@ -54,14 +55,16 @@ def _workers(settings: Settings, index: int) -> list[Worker]:
 def serving(settings: Settings, index: int) -> Iterator[tuple[Service, int]]:
     """Serve gRPC, and give the port. Leaving the block drains."""
     threadpool_limits(1, "blas")
+    core_count()  # now, before this process can be confined to fewer
     url = settings.database.get_secret_value() if settings.database else None
     store = open_store(settings.data_dir, url)
     with closing(store.database):
         service = Service(store, settings, _workers(settings, index), not (url or index))
         server = RpcServer(service, address_of(settings.host, settings.port))
-        WORKERS.labels(str(index)).set(service.runner.workers)
+        WORKERS.labels(str(index)).set(len(service.runner.workers))
         threading.Thread(target=start_compiler, daemon=True).start()
         gc.freeze()  # a full collection of everything imported would stall calls for 100 ms
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         try:
             yield service, server.port
         finally:

@@ -35,6 +35,10 @@ class LocalWorker:
             )
         self._warm = False
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     def ready(self) -> bool:
         """A worker that is still starting leaves jobs to those that are warm."""
         if self._process.poll() is not None:
@@ -67,7 +71,7 @@ class LocalWorker:
 
     def memory(self) -> int:
         try:
-            usage = psutil.Process(self._process.pid).memory_info()
+            usage = psutil.Process(self.pid).memory_info()
         except psutil.NoSuchProcess:
             return 0
         return int(usage.rss - getattr(usage, "shared", 0))  # mapped files can be paged out

@@ -5,6 +5,7 @@ import os
 import sys
 from multiprocessing.connection import Connection
 
+from separatrix_server.learning.threads import ThreadCrew, core_count
 from separatrix_server.processes import die_with_parent
 
 # Serving comes first, but a server that is never idle must still finish its fits.
@@ -13,9 +14,9 @@ _NICENESS = 10
 
 def main(descriptor: str, log_level: str) -> None:
     die_with_parent()
+    core_count()  # now, before the server can confine this process to fewer
     os.nice(_NICENESS)
     # Imported here, so that the second which they take is already spent at low priority.
-    from separatrix_server.learning.threads import ThreadCrew
     from separatrix_server.logs import configure_logs
     from separatrix_server.workers.fit.job import run_task
     from separatrix_server.workers.warm_up import load_kernels

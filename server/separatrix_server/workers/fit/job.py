@@ -105,6 +105,7 @@ class _Job:
         self._interruption = Interruption(task.keep_signal, self._started + task.limits.seconds)
         self._search_ending: Ended | None = None
         self._refit_until = 0.0
+        self._notes: list[str] = []
         self._whole: _Part | None = None  # set if some rows are held out or have no weight
         self._request: TrainRequest | UpdateRequest
         self._ancestor: Ancestor | None = None
@@ -138,24 +139,39 @@ class _Job:
 
         return part(train), part(held) if len(held) else None
 
-    def _choose(self, train: _Part) -> tuple[Recipe, list[Candidate]]:
-        """The recipe to fit, and the leaderboard if it won a search."""
+    def _choose(self, train: _Part) -> tuple[Recipe, list[Candidate], _Part]:
+        """The recipe to fit, the leaderboard if it won a search, and the rows to fit it on."""
         base, request, crew = self._recipe, self._request, self._crew
         if not isinstance(request, TrainRequest):
-            return base, []
+            return base, [], train
         if automatic := base.name == AUTO:
             recipes = portfolio(base, train.rows, bool(request.scale))
             # A little is kept for saving the model.
             self._limit_time(self._started + 0.97 * base.params["time_budget"])
         elif not (recipes := grid_recipes(base, request)):
-            return base, []
+            return base, [], train
         board = Leaderboard(recipes, self._log.add)
         memory = self._task.limits.memory // min(crew.width, core_count())
         bench = Bench(*train, fold_count(request), base.seed, self._interruption, memory)
         winner = (race if automatic else search_grid)(board, bench, crew)
+        if winner.refit_rows:
+            train = self._cut_down(train, winner.refit_rows)
         self._search_ending = self._interruption()
         self._refit_until = time.time() + _LEAST_REFIT_SECONDS
-        return winner.recipe, board.messages(winner)
+        return winner.recipe, board.messages(winner), train
+
+    def _cut_down(self, train: _Part, rows: int) -> _Part:
+        """A sample of so many rows, with every class in it."""
+        count = len(train.targets.y)
+        chosen = holdout(train.targets.y, 1 - rows / count, self._recipe.seed, stratify=True)[0]
+        numbers = self._log.row_numbers
+        self._log.row_numbers = chosen if numbers is None else numbers[chosen]
+        self._whole = self._whole or train
+        self._notes.append(
+            f"The time budget allowed for learning from {len(chosen):,} of the {count:,} rows. "
+            "A larger time_budget may give a better model."
+        )
+        return _Part(take_rows(train.rows, chosen, self._task.scratch), train.targets.of(chosen))
 
     def _limit_time(self, deadline: float) -> None:
         earlier = min(deadline, self._interruption.deadline)
@@ -193,7 +209,7 @@ class _Job:
     def run(self) -> Fitted:
         task = self._task
         train, held = self._parts()
-        recipe, leaderboard = self._choose(train)
+        recipe, leaderboard, train = self._choose(train)
         prepared, held_x = self._encode(recipe, train, held)
         del train  # a table's columns can be freed once they are encoded
         self._log.add_sample(take_sample(prepared))
@@ -210,6 +226,7 @@ class _Job:
             validation = evaluation(pipeline, held_x, truth, weight, classes, ordered)
         record = describe(prepared, outcome, validation, leaderboard)
         record.name = task.name
+        record.notes.extend(self._notes)
         if task.parent:
             record.scale = task.parent.record.scale
         comparison = _compare(task, task.rival, held, record) if task.rival and held else None

@@ -1,0 +1,167 @@
+"""Every algorithm beside scikit-learn's fastest solver, on all cores.
+
+A fit is timed from the Train call to the first answer, with the data set already uploaded. Where
+the peer needs under 0.5 s the bare fits are compared, and the row is marked "bare".
+"""
+
+import argparse
+import json
+import pkgutil
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
+from threadpoolctl import threadpool_limits
+
+from benchmarks import cases
+from benchmarks.case import Case
+from benchmarks.datasets import Split
+from benchmarks.memory import growth
+from benchmarks.report import RESULTS, Table, duration, save, timed
+from benchmarks.service import running_server
+from separatrix import Client
+from separatrix_server.learning.model import as_matrix
+from separatrix_server.registry.examples import stored_size
+from tests.learning.fits import fit
+from tests.servers import Server
+
+_BARE_BELOW_SECONDS = 0.5
+
+
+def all_cases() -> Iterator[tuple[str, Case]]:
+    for module in pkgutil.iter_modules(cases.__path__):
+        for case in import_module(f"{cases.__name__}.{module.name}").CASES:
+            words = [case.algorithm, *(f"{key}={value}" for key, value in case.params.items())]
+            yield f"{' '.join(words)}, {case.data_name}", case
+
+
+def _peer(build: Callable[[], Any], data: Split, score: Callable[[Any], float]) -> dict[str, float]:
+    estimator = build()
+    return {
+        "fit": timed(partial(estimator.fit, data.x, data.y)),
+        "predict": timed(partial(estimator.predict, data.test_x), 0.5),
+        "score": score(estimator.predict(data.test_x)),
+    }
+
+
+def _bare(case: Case, data: Split) -> dict[str, float]:
+    with threadpool_limits(1, "blas"):
+        model = fit(case.algorithm, data.x, data.y, case.params).model
+        bare_fit = timed(partial(fit, case.algorithm, data.x, data.y, case.params), 0.3)
+        return {
+            "bare fit": bare_fit,
+            "bare predict": timed(partial(model.decide, as_matrix(data.test_x)), 0.3),
+        }
+
+
+def _served(
+    case: Case, data: Split, server: Server, client: Client, score: Callable[[Any], float]
+) -> dict[str, float]:
+    uploaded = client.upload(data.x, data.y)
+
+    def train() -> None:
+        client.train("m", uploaded, algorithm=case.algorithm, params=case.params)
+        client.predict("m", data.test_x[:1])
+
+    memory = growth([worker.pid for worker in server.workers()], train)
+    result = {
+        "fit": timed(train),
+        "predict": timed(partial(client.predict, "m", data.test_x), 0.5),
+        "score": score(client.predict("m", data.test_x)),
+        "memory": memory,
+        "data": stored_size(as_matrix(data.x)),
+    }
+    client.delete("m"), client.delete_dataset(uploaded)
+    return result
+
+
+def measure(
+    case: Case, server: Server, client: Client, others: bool
+) -> dict[str, dict[str, float]]:
+    data = case.data()
+    data = data._replace(test_x=data.test_x[: case.queries], test_y=data.test_y[: case.queries])
+    score = partial(
+        r2_score if case.algorithm == "linear_regression" else accuracy_score, data.test_y
+    )
+    result = {
+        "ours": _served(case, data, server, client, score),
+        "peer": _peer(case.peer, data, score),
+    }
+    if min(result["peer"]["fit"], result["peer"]["predict"]) < _BARE_BELOW_SECONDS:
+        result["ours"] |= _bare(case, data)
+    for name, build in case.others.items() if others else ():
+        result[name] = _peer(build, data, score)
+    return result
+
+
+def comparison(result: dict[str, dict[str, float]], what: str) -> tuple[float, float, bool]:
+    """Our seconds and the peer's, and whether ours are without the service."""
+    peer = result["peer"][what]
+    bare = peer < _BARE_BELOW_SECONDS
+    return result["ours"][f"bare {what}" if bare else what], peer, bare
+
+
+def _cells(result: dict[str, dict[str, float]]) -> list[str]:
+    cells, ours = [], result["ours"]
+    for what in ("fit", "predict"):
+        mine, theirs, bare = comparison(result, what)
+        shown = duration(ours[what]) + (f" ({duration(mine)} bare)" if bare else "")
+        cells += [
+            shown,
+            duration(theirs),
+            f"{theirs / mine:.1f}x" if theirs >= 2 * mine else f"**{theirs / mine:.2g}x**",
+        ]
+    others = [
+        f"{name.split('-')[-1]} {duration(r['fit'])} / {duration(r['predict'])}"
+        for name, r in result.items()
+        if name not in ("ours", "peer")
+    ]
+    memory = f"{ours['memory'] / 2**20:,.0f} / {ours['data'] / 2**20:,.0f}"
+    return [
+        *cells,
+        f"{ours['score']:.3f} / {result['peer']['score']:.3f}",
+        memory,
+        "; ".join(others),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="only the cases that match this")
+    parser.add_argument("--no-others", action="store_true", help="skip intelex and LightGBM")
+    parser.add_argument("--saved", action="store_true", help="print the saved results")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    np.random.seed(0)  # the peers that are random draw from this
+    table = Table(
+        "Case",
+        "Fit",
+        "Peer",
+        "Ratio",
+        "Predict",
+        "Peer",
+        "Ratio",
+        "Score, ours / peer",
+        "Peak / data, MB",
+        "Others, fit / predict",
+    )
+    chosen = {name: case for name, case in all_cases() if re.search(options.pattern, name)}
+    if options.saved:
+        saved = json.loads((RESULTS / "training.json").read_text())
+        for name in chosen:
+            table.row(name, *_cells(saved[name]))
+        return
+    with running_server(workers=1) as server, server.client() as client:
+        for name, case in chosen.items():
+            result = measure(case, server, client, not options.no_others)
+            save("training", name, result)
+            table.row(name, *_cells(result))
+
+
+if __name__ == "__main__":
+    main()
