@@ -1,5 +1,6 @@
 """The keyword options of a fit, and the requests that they become."""
 
+import reprlib
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
@@ -45,9 +46,10 @@ class TrainOptions(UpdateOptions, total=False):
     time_budget: float | None
 
 
-def _check_names(given: Iterable[str], known: Iterable[str], what: str) -> None:
+def _check_names(given: Iterable[str], known: Iterable[str], what: str, hint: str = "") -> None:
     if unknown := sorted(set(given).difference(known)):
-        raise WireError(f"there is no {what} {unknown[0]!r}. Known: {', '.join(sorted(known))}")
+        listed = ", ".join(sorted(known))
+        raise WireError(f"there is no {what} {unknown[0]!r}.{hint} Known: {listed}")
 
 
 def assign(message: Message, **values: Any) -> None:
@@ -60,7 +62,7 @@ def assign(message: Message, **values: Any) -> None:
         try:
             setattr(message, name, value)
         except (TypeError, ValueError, OverflowError):
-            raise WireError(f"{name} cannot be {value!r}") from None
+            raise WireError(f"{name} cannot be {reprlib.repr(value)}") from None
 
 
 def _write_class_weights(message: ClassWeights, class_weight: Any) -> None:
@@ -73,7 +75,9 @@ def _write_class_weights(message: ClassWeights, class_weight: Any) -> None:
     elif isinstance(class_weight, str) and class_weight == "balanced":
         message.balanced = True
     elif class_weight is not None:
-        raise WireError(f'class_weight must be a dict or "balanced", not {class_weight!r}')
+        raise WireError(
+            f'class_weight must be a dict or "balanced", not {reprlib.repr(class_weight)}'
+        )
 
 
 def _write_text(message: TextOptions, text: Mapping[str, Any] | str) -> None:
@@ -91,7 +95,7 @@ def _grid_value(name: str, value: Any) -> Any:
         return "none"
     if value is None or isinstance(value, str | int | float):
         return value
-    raise WireError(f"the search cannot try {value!r} for {name!r}")
+    raise WireError(f"the search cannot try {reprlib.repr(value)} for {name!r}")
 
 
 def _write_grid(message: Search, search: Mapping[str, Any]) -> None:
@@ -104,7 +108,7 @@ def _mapping(value: Any, what: str) -> Mapping[str, Any]:
     if value is None:
         return {}
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
-        raise WireError(f"{what} must be a dict whose keys are names, not {value!r}")
+        raise WireError(f"{what} must be a dict whose keys are names, not {reprlib.repr(value)}")
     return value
 
 
@@ -130,7 +134,8 @@ def train_request(
     name: str, algorithm: str | None, params: Mapping[str, Any] | None, options: TrainOptions
 ) -> TrainRequest:
     """The request without its rows."""
-    _check_names(options, TrainOptions.__optional_keys__, "option")
+    hint = " An algorithm's parameters go in params={...}."
+    _check_names(options, TrainOptions.__optional_keys__, "option", hint)
     params = _mapping(params, "params")
     if (time_budget := options.get("time_budget")) is not None:
         params = {**params, "time_budget": time_budget}
