@@ -61,9 +61,9 @@ def main() -> None:
         print(f"{model.ref} is live: {model.algorithm}, {model.stop_reason}")
 
         print("Asking about", ", ".join(f"{name}={value}" for name, value in penguins[0].items()))
-        answer = client.classify("penguins", [penguins[0]], probabilities=True)
-        print(f"  {answer.labels[0]}, with probability {answer.probabilities.max():.3f}")
-        print(f"  (it is {species[0]})")
+        (label,) = client.predict("penguins", [penguins[0]])
+        probability = client.predict_proba("penguins", [penguins[0]]).max()
+        print(f"  predicted {label}, with probability {probability:.3f}; recorded as {species[0]}")
 
         score = client.evaluate("penguins", penguins[unknown], species[unknown])
         print(f"Accuracy on {score.rows} other penguins: {score.accuracy:.3f}")
