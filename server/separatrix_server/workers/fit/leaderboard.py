@@ -20,6 +20,7 @@ class Entry:
     verdicts: list[Verdict] = field(default_factory=list)  # those with a score, as they came
     dropped: str = ""
     seconds: float = 0.0
+    refit_rows: int | None = None  # set on a winner that there is no time to fit on every row
 
     def trial(self, fold: int, most_rows: int | None = None) -> Trial:
         return Trial(self.number, self.recipe, fold, most_rows)

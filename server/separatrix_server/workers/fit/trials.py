@@ -1,17 +1,20 @@
 """Fits one candidate on one fold, and scores it. Trials run wherever the crew puts them."""
 
+import math
+import threading
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numba.core import event
 
 from separatrix_server.errors import InvalidInput, OverLimit
 from separatrix_server.features.encoder import Rows
 from separatrix_server.learning.driver import Supervision, drive
-from separatrix_server.learning.fitting import StopReason
 from separatrix_server.learning.model import Array
-from separatrix_server.learning.sampling import folds, holdout
+from separatrix_server.learning.sampling import folds
 from separatrix_server.learning.threads import ThreadCrew
 from separatrix_server.workers.fit.evaluation import headline
 from separatrix_server.workers.fit.interruption import Interruption
@@ -20,14 +23,14 @@ from separatrix_server.workers.fit.recipe import Recipe
 from separatrix_server.workers.fit.targets import Targets
 
 OUT_OF_TIME = "out of time"
-_LEAST_HELD_ROWS = 4_000
+_HELD_ROWS = 4_000, 20_000  # the least and the most on which a sample's model is scored
 
 
 class Trial(NamedTuple):
     candidate: int
     recipe: Recipe
     fold: int
-    most_rows: int | None = None  # learn from a sample of the fold's training rows
+    most_rows: int | None = None  # learn from a sample of this size, in place of a fold
 
 
 class Verdict(NamedTuple):
@@ -35,12 +38,36 @@ class Verdict(NamedTuple):
     score: float | None  # accuracy or R²; None where there is a `failure`
     failure: str
     seconds: float
+    fit_seconds: float
     trained_rows: int
     held_rows: int
 
 
 class _Interrupted(Exception):
     pass
+
+
+class _Clock(threading.local, event.Listener):
+    """Stands still while its thread compiles or loads kernels, which a second fit will not do."""
+
+    _depth, _lost = 0, 0.0
+
+    def on_start(self, _: event.Event) -> None:
+        self._depth += 1
+        if self._depth == 1:
+            self._lost -= time.perf_counter()
+
+    def on_end(self, _: event.Event) -> None:
+        if self._depth == 1:
+            self._lost += time.perf_counter()
+        self._depth = max(0, self._depth - 1)
+
+    def now(self) -> float:
+        return time.perf_counter() - self._lost
+
+
+_clock = _Clock()
+event.register("numba:compiler_lock", _clock)
 
 
 @dataclass(frozen=True)
@@ -53,49 +80,51 @@ class Bench:
     seed: int
     interruption: Interruption
     memory_limit: int  # for each trial
-
-    def _sample(self, rows: Array, most: int) -> Array:
-        if len(rows) <= most:
-            return rows
-        return rows[holdout(self.targets.y[rows], 1 - most / len(rows), self.seed, True)[0]]
+    trial_seconds: float = math.inf  # the most that one trial may take
 
     def _split(self, trial: Trial) -> tuple[Array, Array]:
-        stratify = len(self.targets.classes) > 0
-        train, held = folds(self.targets.y, self.folds, self.seed, stratify)[trial.fold]
+        y = self.targets.y
         if trial.most_rows is None:
-            return train, held
-        most_held = max(_LEAST_HELD_ROWS, trial.most_rows // 4)
-        return self._sample(train, trial.most_rows), self._sample(held, most_held)
+            return folds(y, self.folds, self.seed, len(self.targets.classes) > 0)[trial.fold]
+        # A sample costs its own size, however many rows it is drawn from.
+        held = min(np.clip(trial.most_rows // 4, *_HELD_ROWS), len(y) // self.folds)
+        drawn = np.random.default_rng(self.seed).choice(len(y), trial.most_rows + held, False)
+        return np.sort(drawn[held:]), np.sort(drawn[:held])
 
-    def _carry_on(self) -> StopReason | None:
+    def _carry_on(self, started: float) -> None:
         """A half-finished fit says nothing of its candidate, so it is dropped and not scored."""
-        if self.interruption():
+        if self.interruption() or _clock.now() - started > self.trial_seconds:
             raise _Interrupted
-        return None
 
-    def _score(self, recipe: Recipe, train: Array, held: Array) -> float:
+    def _score(self, recipe: Recipe, train: Array, held: Array) -> tuple[float, float]:
+        """The score, and the seconds of the fit alone."""
+        started = _clock.now()
         taught, tested = self.targets.of(train), self.targets.of(held)
         if len(taught.classes) and taught.y.min() == taught.y.max():
-            # The only row of the other class is held out, and any model would answer alike.
-            return float(np.average(tested.y == taught.y[0], weights=tested.weight))
+            # No row of another class is left to learn from, and any model would answer alike.
+            score = float(np.average(tested.y == taught.y[0], weights=tested.weight))
+            return score, _clock.now() - started
         scratch = self.interruption.keep_signal.parent
         prepared = prepare(recipe, take_rows(self.rows, train, scratch), taught, ThreadCrew())
-        outcome = drive(prepared.start(self.memory_limit), Supervision(interruption=self._carry_on))
+        supervision = Supervision(interruption=partial(self._carry_on, started))
+        outcome = drive(prepared.start(self.memory_limit), supervision)
+        fit_seconds = _clock.now() - started
         x = prepared.encoder.encode(take_rows(self.rows, held, scratch)).x
         # Class weights count here: a caller who asks for balance wants the search to seek it.
         figures = headline(prepared.pipeline(outcome.model), x, tested.y, tested.weight, False)
-        return figures.get("accuracy", figures.get("r2", 0.0))
+        return figures.get("accuracy", figures.get("r2", 0.0)), fit_seconds
 
     def run(self, trial: Trial) -> Verdict:
-        started = time.perf_counter()
+        started = _clock.now()
         if self.interruption():
-            return Verdict(trial, None, OUT_OF_TIME, 0.0, 0, 0)
+            return Verdict(trial, None, OUT_OF_TIME, 0.0, 0.0, 0, 0)
         train, held = self._split(trial)
-        score, failure = None, ""
+        score, fit_seconds, failure = None, 0.0, ""
         try:
-            score = self._score(trial.recipe, train, held)
+            score, fit_seconds = self._score(trial.recipe, train, held)
         except (InvalidInput, OverLimit) as refusal:
             failure = str(refusal)
         except _Interrupted:
             failure = OUT_OF_TIME
-        return Verdict(trial, score, failure, time.perf_counter() - started, len(train), len(held))
+        seconds = _clock.now() - started
+        return Verdict(trial, score, failure, seconds, fit_seconds, len(train), len(held))
