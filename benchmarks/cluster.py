@@ -6,9 +6,10 @@ It needs PostgreSQL and two cores. Everything runs on loopback.
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import fmean, median
 from tempfile import TemporaryDirectory
@@ -18,6 +19,7 @@ import psutil
 import psycopg
 
 from benchmarks.datasets import overlapping
+from benchmarks.report import Table, duration, timed
 from benchmarks.service import running_server
 from separatrix import Client
 from tests.cluster.programs import Dask
@@ -27,15 +29,10 @@ from tests.postgresql import PostgreSQL
 Sql = psycopg.Connection[Any]
 
 GRID = {"c": [0.5, 1, 2, 4], "gamma": [0.02, 0.05]}
+SEARCH_ROWS = 3_000, 8_000
 IDLE_SECONDS = 5
 JOBS = 40
 _OTHERS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
-
-
-def seconds_of(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
 
 
 def number(sql: Sql, query: str) -> float:
@@ -49,23 +46,24 @@ def dask_cluster() -> Iterator[Dask]:
 
 
 def search() -> None:
-    x, y, *_ = overlapping(3000, 20, 4)
+    """An SVM with 8 candidates and 5 folds, from Train to the model. Each worker has one core."""
     with (
         dask_cluster() as dask,
         running_server("--scheduler", dask.address) as server,
         server.client() as client,
     ):
-        data, times = client.upload(x, y), []
+        fits = {
+            rows: partial(client.train, "m", client.upload(*overlapping(rows, 20, 4)[:2]), None)
+            for rows in SEARCH_ROWS
+        }
+        seconds = []
         for core in sorted(os.sched_getaffinity(0))[:2]:
             dask.add_workers(f"core-{core}", wrapper=["taskset", "--cpu-list", core])
-            client.train("warm-up", x[:300], y[:300], "svm", search=GRID)
-            tries = [
-                seconds_of(lambda: client.train("searched", data, None, "svm", search=GRID))
-                for _ in range(2)
-            ]
-            times.append(min(tries))
-            print(f"Search on {len(times)} single-core worker(s): {times[-1]:.2f} s")
-    print(f"Two workers are {times[0] / times[1]:.2f}x as fast as one")
+            fits[SEARCH_ROWS[0]]("svm", search=GRID)  # loads the kernels
+            seconds.append([timed(partial(fit, "svm", search=GRID), 3) for fit in fits.values()])
+    table = Table("Rows", "One worker", "Two workers", "Speed-up")
+    for rows, one, two in zip(SEARCH_ROWS, *seconds, strict=True):
+        table.row(f"{rows:,}", duration(one), duration(two), f"{one / two:.2f}x")
 
 
 def processor_seconds(processes: Iterable[psutil.Process]) -> list[float]:
@@ -125,7 +123,7 @@ def replica() -> None:
 
 
 def tiny_jobs(client: Client) -> list[float]:
-    return [seconds_of(lambda: train_constant(client, "m", 1)) for _ in range(JOBS)]
+    return [timed(partial(train_constant, client, "m", 1), most=1) for _ in range(JOBS)]
 
 
 def write_lock_seconds(client: Client, sql: Sql) -> float:

@@ -56,7 +56,7 @@ class Program:
 
 
 class Dask:
-    """A scheduler, and single-threaded workers. `tls` is (authority, certificate with its key)."""
+    """A scheduler and its workers. `tls` is (authority, certificate with its key)."""
 
     def __init__(self, folder, tls=None):
         self._distributed = pytest.importorskip("distributed", reason="Dask is not installed")
@@ -84,10 +84,10 @@ class Dask:
         )
         return self
 
-    def add_workers(self, *names, memory=0, wrapper=()):
+    def add_workers(self, *names, threads=1, memory=0, wrapper=()):
         """With a memory limit, a worker runs under the nanny that enforces it."""
         for name in names:
-            flags = ["--name", name, "--nthreads", 1, "--memory-limit", memory]
+            flags = ["--name", name, "--nthreads", threads, "--memory-limit", memory]
             nanny = "--nanny" if memory else "--no-nanny"
             self.workers[name] = self._run(
                 "worker", name, self.address, *flags, nanny, wrapper=wrapper

@@ -162,6 +162,7 @@ def test_cancel_ends_the_work_on_every_worker(dask, dask_server, remote, name, s
     assert not any((dask_server.data_dir / "scratch").iterdir())
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_paused_for_memory_still_finishes_its_fit(dask, remote, name):
     def set_status(word, dask_worker):
         dask_worker.status = distributed.Status[word]

@@ -27,15 +27,16 @@ def tls_settings(authority, node):
     return {"scheduler_tls_ca": authority, "scheduler_tls_cert": node, "scheduler_tls_key": node}
 
 
+@pytest.mark.slow
 def test_over_tls_a_job_waits_for_the_first_worker_and_then_runs(tmp_path, start_server, name):
     tls = credentials(tmp_path / "keys")
     with Dask(tmp_path / "dask", tls) as dask:
         server = start_server("--scheduler", dask.address, **tls_settings(*tls))
         with server.client() as client:
-            job = client.submit(name, *blobs(), search={"c": [0.1, 1]})
+            job = client.submit(name, *blobs(), "random_forest", search={"trees": [30, 60]})
             eventually(lambda: "it has no workers" in server.log)
             assert job.state == "queued"
-            dask.add_workers("a")
+            dask.add_workers("a", threads=2)
             assert len(job.result().leaderboard) == 2
 
 

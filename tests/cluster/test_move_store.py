@@ -20,6 +20,7 @@ def everything_about(client, name, job_id):
     )
 
 
+@pytest.mark.slow
 def test_a_moved_store_has_all_that_it_had_and_carries_on(postgresql, start_server, name):
     url, (x, y) = postgresql.new_database(), blobs()
     old = start_server(drain_seconds=0)

@@ -100,6 +100,10 @@ class DaskCrew:
             raise results
         return results
 
+    def _bundle_size(self, left: int, seconds_each: float) -> int:
+        """Enough items to repay a round trip, but few enough to leave every thread some."""
+        return max(1, min(math.ceil(left / (2 * self.width)), int(_BUNDLE_SECONDS / seconds_each)))
+
     def _worth_sending(self, function: object, remaining: Iterator[T]) -> bool:
         seconds = self._pace.get(function, 0.0) * length_hint(remaining, 4 * self.width)
         return seconds > _WORTH_SENDING_SECONDS and self.width > 1
@@ -121,8 +125,7 @@ class DaskCrew:
             return
         parcel, running = self._shipper.pack(task), deque[_Bundle]()
         # Where the number of items is unknown, a bundle could leave the other workers none.
-        share = math.ceil(length_hint(remaining, 1) / (2 * self.width))
-        size = max(1, min(share, int(_BUNDLE_SECONDS / self._pace[function])))
+        size = self._bundle_size(length_hint(remaining, 1), self._pace[function])
         while items := list(islice(remaining, size)):
             running.append(self._send(parcel, items))
             if len(running) > 2 * self.width:
@@ -142,9 +145,15 @@ class DaskCrew:
                 yield result
 
     def as_finished(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-        parcel, waiting, running = self._shipper.pack(task), deque(items), deque[_Bundle]()
-        while waiting or running:
-            # A second item for each thread hides the round trip, but would draw out the end.
-            while waiting and len(running) < min(2 * self.width, max(self.width, len(waiting))):
-                running.append(self._send(parcel, [waiting.popleft()]))
-            yield self._take(running, len(running))[0][0]
+        parcel, remaining, running = self._shipper.pack(task), iter(items), deque[_Bundle]()
+        longest = 0.0
+        while (left := length_hint(remaining)) or running:
+            # A second bundle for each thread hides the round trip, but would draw out the end.
+            busy = 2 * self.width if left > self.width else self.width
+            if left and len(running) < busy:
+                size = self._bundle_size(left, longest) if longest else 1
+                running.append(self._send(parcel, list(islice(remaining, size))))
+                continue
+            for result, seconds in self._take(running, len(running)):
+                longest = max(longest, seconds)
+                yield result

@@ -1,38 +1,24 @@
 """What a job, or a part of one, checks and sets up in the Dask worker that it lands on."""
 
-import threading
-import time
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
 from distributed import get_worker
 from threadpoolctl import threadpool_limits
 
 from separatrix_server.errors import Cancelled, NotPossible
 from separatrix_server.registry.directory import DataDirectory
-from separatrix_server.registry.mapped import release_pages
+from separatrix_server.registry.mapped import limit_resident
 
 RELEASE = version("separatrix")
 
 _RELEASE_PAGES_AT = 0.6  # of the worker's limit: Dask pauses it at 0.8, and kills it at 0.95
-_FASTEST_READ = 3e10  # bytes a second
 
 
 def memory_limit() -> int | None:
     return get_worker().memory_manager.memory_limit or None
-
-
-def _keep_pages_under(most: float) -> None:
-    """Dask counts the pages of a mapped file as the worker's own, though they can be read again."""
-    process = psutil.Process()
-    while True:
-        room = most - process.memory_info().rss
-        if room < 0:
-            release_pages()
-        time.sleep(max(0.002, room / _FASTEST_READ))
 
 
 @cache
@@ -41,8 +27,7 @@ def _prepare_process() -> None:
 
     threadpool_limits(1, "blas")
     if limit := memory_limit():
-        most = _RELEASE_PAGES_AT * limit
-        threading.Thread(target=_keep_pages_under, args=[most], daemon=True).start()
+        limit_resident(_RELEASE_PAGES_AT * limit)
 
 
 class Site(NamedTuple):
