@@ -17,7 +17,7 @@ def stored_log(service: Service, job_id: str, after: int) -> bytes:
     """An IterationBatch that holds the event after a sequence number, and some that follow."""
     with service.store.database.read() as sql:
         # Joined messages parse as one whose repeated fields are joined.
-        return b"".join(overview.batches_after(sql, jobs.get(sql, job_id).id, after))
+        return b"".join(jobs.batches_after(sql, jobs.get(sql, job_id).id, after, most=128))
 
 
 def newest_versions(

@@ -1,7 +1,7 @@
 """The job queue and each job's log. Every function works inside its caller's transaction."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Text, bindparam, delete, func, insert, or_, select, update
@@ -42,7 +42,7 @@ _EVENTS = (
     select(events.c.batch)
     .where(events.c.job_id == _ID, events.c.last_sequence > bindparam("after"))
     .order_by(events.c.last_sequence)
-    .limit(16)
+    .limit(bindparam("most"))
 )
 
 
@@ -211,9 +211,14 @@ def statuses(sql: Connection, job_ids: Collection[str]) -> dict[str, Status]:
     return {row[0]: Status(*row[1:]) for row in sql.execute(query)}
 
 
+def batches_after(sql: Connection, job_id: str, after: int, most: int) -> Sequence[bytes]:
+    """The next stored batches. The first may start at or before the sequence number."""
+    return sql.scalars(_EVENTS, {"of": job_id, "after": after, "most": most}).all()
+
+
 def events_after(sql: Connection, job_id: str, after: int) -> list[Iteration]:
     """Some of the events that follow a sequence number, in order; none if there are no more."""
-    batches = sql.scalars(_EVENTS, {"of": job_id, "after": after}).all()
+    batches = batches_after(sql, job_id, after, most=16)
     # Joined messages parse as one whose repeated fields are joined.
     found = IterationBatch.FromString(b"".join(batches)).iterations
     return found[max(0, after + 1 - found[0].sequence) :] if found else []

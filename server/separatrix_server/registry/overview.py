@@ -1,11 +1,9 @@
 """The reads that only the dashboard needs. Each works inside its caller's transaction."""
 
-from collections.abc import Sequence
-
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, func, select
 
 from separatrix_server.registry.jobs import UNFINISHED
-from separatrix_server.registry.tables import events, jobs, names, versions
+from separatrix_server.registry.tables import jobs, names, versions
 
 _unfinished = jobs.c.state.in_(UNFINISHED)
 _STAMP = select(
@@ -21,21 +19,11 @@ _STAMP = select(
         )
     )
 )
-_BATCHES = (
-    select(events.c.batch)
-    .where(events.c.job_id == bindparam("of"), events.c.last_sequence > bindparam("after"))
-    .order_by(events.c.last_sequence)
-    .limit(128)
-)
 
 
 def stamp(sql: Connection) -> str:
     """Text that changes whenever a job comes, goes or changes state, or a name changes."""
     return ".".join(map(str, sql.execute(_STAMP).one()))
-
-
-def batches_after(sql: Connection, job_id: str, after: int) -> Sequence[bytes]:
-    return sql.scalars(_BATCHES, {"of": job_id, "after": after}).all()
 
 
 def version_numbers(sql: Connection, name: str, before: int, most: int) -> list[int]:

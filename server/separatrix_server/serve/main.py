@@ -4,6 +4,7 @@ import os
 from contextlib import ExitStack
 from tempfile import TemporaryDirectory
 
+from separatrix_server.allocator import keep_freed_memory
 from separatrix_server.logs import configure_logs, log
 from separatrix_server.processes import kill, spawn
 from separatrix_server.serve.preflight import (
@@ -25,6 +26,7 @@ def _share_metrics(stack: ExitStack) -> None:
 
 
 def serve(settings: Settings) -> None:
+    keep_freed_memory()
     configure_logs(settings.log_level)
     check_tls(settings)
     check_cluster_extra(settings.scheduler, settings.database)

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 
 from threadpoolctl import threadpool_limits
 
+from separatrix_server.allocator import keep_freed_memory
 from separatrix_server.app.metrics import WORKERS
 from separatrix_server.app.service import Service
 from separatrix_server.learning.compiled import start_compiler
@@ -75,6 +76,7 @@ def serving(settings: Settings, index: int) -> Iterator[tuple[Service, int]]:
 
 
 def main(index: str) -> None:
+    keep_freed_memory()
     die_with_parent()
     settings = read_settings({})
     configure_logs(settings.log_level)

@@ -5,6 +5,7 @@ import os
 import sys
 from multiprocessing.connection import Connection
 
+from separatrix_server.allocator import keep_freed_memory
 from separatrix_server.learning.threads import ThreadCrew, core_count
 from separatrix_server.processes import die_with_parent
 
@@ -13,6 +14,7 @@ _NICENESS = 10
 
 
 def main(descriptor: str, log_level: str) -> None:
+    keep_freed_memory()
     die_with_parent()
     core_count()  # now, before the server can confine this process to fewer
     os.nice(_NICENESS)

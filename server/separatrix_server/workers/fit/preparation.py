@@ -14,7 +14,7 @@ from separatrix_server.learning.model import Array, Model, as_matrix, read_only
 from separatrix_server.learning.threads import Crew, blocks
 from separatrix_server.registry.directory import new_id, remove
 from separatrix_server.registry.examples import stored_size
-from separatrix_server.registry.mapped import map_file
+from separatrix_server.registry.mapped import gather, map_file
 from separatrix_server.registry.pipeline import Pipeline
 from separatrix_server.workers.fit.recipe import Recipe
 from separatrix_server.workers.fit.targets import Targets
@@ -35,12 +35,14 @@ def take_rows(rows: Rows, chosen: Array, scratch: Path) -> Rows:
         return rows
     if isinstance(rows, Table):
         return rows[chosen]
-    if not isinstance(rows, np.ndarray) or len(chosen) * rows[0].nbytes < _COPY_IN_MEMORY_BYTES:
+    if not isinstance(rows, np.ndarray):
         return as_matrix(rows[chosen])
+    if len(chosen) * rows[0].nbytes < _COPY_IN_MEMORY_BYTES:
+        return as_matrix(gather(rows, chosen))
     path = scratch / new_id()
     with path.open("wb") as file:
         for block in blocks(len(chosen), 2**24 // rows[0].nbytes):
-            file.write(rows[chosen[block]].data)
+            file.write(gather(rows, chosen[block]).data)
     mapped = map_file(path, rows.dtype, (len(chosen), rows.shape[1]))
     weakref.finalize(mapped.base, remove, path)  # a search makes one for each of its trials
     return mapped

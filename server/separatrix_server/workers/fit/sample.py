@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from separatrix_server.features.encoder import Encoder
 from separatrix_server.learning.model import Array, Matrix
+from separatrix_server.registry.mapped import gather
 from separatrix_server.workers.fit.preparation import Prepared
 
 MOST_AXES = 3  # rows with more features than this are projected
@@ -104,11 +105,11 @@ def _narrowed(x: Matrix, rows: Array, y: Array) -> Array:
     if not isinstance(x, np.ndarray):
         x, rows = _commonest_columns(x[rows]), np.arange(len(rows))
     if x.shape[1] <= _COLUMNS:
-        return _unit_columns(x[rows]).astype(np.float16)
+        return _unit_columns(gather(x, rows)).astype(np.float16)
     x = x[:, :: math.ceil(x.shape[1] / _COLUMNS_LOOKED_AT)]
     some = slice(None, None, math.ceil(len(rows) / _ROWS_THAT_RANK_COLUMNS))
-    columns = _telling_columns(x[rows[some]], y[some])
-    return _unit_columns(x[np.ix_(rows, columns)]).astype(np.float16)
+    columns = _telling_columns(gather(x, rows[some]), y[some])
+    return _unit_columns(gather(x, rows, columns)).astype(np.float16)
 
 
 def _axes(encoder: Encoder) -> list[Axis]:
@@ -137,7 +138,7 @@ def take_sample(prepared: Prepared) -> bytes:
     if x.shape[1] > MOST_AXES:
         points = _narrowed(x, rows, y)
     else:
-        points = x[rows] if isinstance(x, np.ndarray) else x[rows].toarray()
+        points = gather(x, rows) if isinstance(x, np.ndarray) else x[rows].toarray()
         axes = _axes(prepared.encoder)
     facts = json.dumps([[name[:_NAME_LENGTH] for name in problem.class_names], axes, x.shape])
     arrays = {"rows": rows, "x": points, "y": y, "facts": np.frombuffer(facts.encode(), np.uint8)}
