@@ -53,8 +53,10 @@ def linear(planes, features, rule, classes):
     return LinearModel(values, {"rule": rule, "classes": classes})
 
 
-def test_a_large_batch_scores_each_row_as_if_alone():
-    model, x = linear(7, 101, "logistic", 7), np.random.default_rng(1).normal(size=(9000, 101))
+@pytest.mark.parametrize("planes", [3, 7, 26])
+def test_a_large_batch_scores_each_row_as_if_alone(planes):
+    model = linear(planes, 101, "logistic", planes)
+    x = np.random.default_rng(1).normal(size=(9000, 101))
     scores = model.decide(matrix(x)).scores
     expected = x @ model.arrays["weights"].T + model.arrays["bias"]
     np.testing.assert_allclose(scores, expected, atol=1e-12)

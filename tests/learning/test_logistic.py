@@ -225,6 +225,17 @@ def test_a_batch_of_only_a_new_class_leaves_the_others_standing(solver, penalty)
     assert labels(model, x).tolist() == y.tolist()
 
 
+def test_an_update_from_a_diagonal_memory_stops_near_its_optimum():
+    x, y = blobs(620, 150, 5)
+    parent = Parent(fit("logistic", x[:600], y[:600]).model, np.arange(5), 600)
+    rough, fine = (
+        fit("logistic", x[600:], y[:20], params, parent=parent, classes=range(5)).model
+        for params in ({}, {"tolerance": 1e-10})
+    )
+    moved = np.abs(probabilities(fine, x) - probabilities(parent.model, x)).mean()
+    assert np.abs(probabilities(fine, x) - probabilities(rough, x)).mean() < moved / 10
+
+
 def test_a_snapshot_can_be_updated():
     x, y = blobs(100, 4, 3)
     for step in islice(start("logistic", x, y, {"solver": "gd"}), 3):

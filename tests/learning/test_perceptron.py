@@ -196,6 +196,20 @@ def test_a_million_columns():
     assert (outcome.stop_reason, errors(outcome, x, y)) == ("converged", 0)
 
 
+def test_many_noisy_documents_are_not_memorised_unless_that_is_asked_for():
+    x, y, test_x, test_y = documents(20_000, 200_000, 5)
+    brief, long = train(x, y), train(x, y, max_epochs=20)
+    assert (brief.stop_reason, brief.metrics["epochs"]) == ("iteration_limit", 4 * 5)
+    assert errors(long, x, y) < errors(brief, x, y)
+    assert errors(brief, test_x, test_y) < errors(long, test_x, test_y)
+
+
+def test_many_documents_that_are_learned_quickly_still_converge():
+    x, y = documents(20_000, 200_000, 5)[:2]
+    marks = sparse.csr_array(np.eye(5)[y] * (np.arange(len(y)) % 10 > 0)[:, None])
+    assert train(sparse.hstack([x, marks]), y).stop_reason == "converged"
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_the_verdict_agrees_with_a_general_lp_solver(seed):
     rng = np.random.default_rng(seed)

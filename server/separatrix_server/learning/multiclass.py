@@ -80,6 +80,8 @@ def inherited(values: Array, parent: Parent, multiclass: str, classes: int) -> A
     A plane of a new class starts at zero.
     """
     known = parent.positions.tolist()
+    if len(known) == classes:
+        return values
     source = {
         (None if low is None else known[low], known[high]): values[index]
         for index, (low, high) in enumerate(_sides(multiclass, len(known)))

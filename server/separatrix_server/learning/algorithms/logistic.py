@@ -36,7 +36,7 @@ from separatrix_server.learning.likelihood.objective import Penalty
 from separatrix_server.learning.likelihood.passes import Origin
 from separatrix_server.learning.likelihood.row_space import MOST_VALUES, RowSpace
 from separatrix_server.learning.likelihood.stochastic import StochasticDescent
-from separatrix_server.learning.model import Array, Model
+from separatrix_server.learning.model import Array, Model, read_only
 from separatrix_server.learning.models.linear import LinearModel
 from separatrix_server.learning.moments import gather_moments, require_finite
 
@@ -76,7 +76,8 @@ def _fit(problem: Problem, params: Params) -> Fit:
     may_separate = params.penalty == "none" and problem.parent is None
     shows_plane = problem.classes == 2 and features <= SMALL_WEIGHTS
     limits = params.tolerance, params.max_iterations
-    descent = Descent(solved, method, snapshot, *limits, may_separate, shows_plane)
+    rough = objective.anchor is not None and objective.anchor.curvature.ndim == 1
+    descent = Descent(solved, method, snapshot, *limits, may_separate, shows_plane, rough)
     point, reason, metrics = yield from descent.run(_start(solved, memory))
     theta = space.lift(point.theta) if space else point.theta
     recent = method.curvature if not space and method.curvature_at < 1.1 * point.value else None
@@ -119,7 +120,8 @@ def _prepare(problem: Problem, penalty: Penalty) -> Work[tuple[LogLoss, Memory]]
     total = moments.counts.sum()
     variances = moments.squares.sum(axis=0) / total
     guess = np.append(variances, 1).repeat(objective.planes) * (total / (2 * problem.classes))
-    return objective, Memory(columns, centre, moments.counts, moments.means, variances, guess)
+    arrays = columns, centre, moments.counts, moments.means, variances, guess
+    return objective, Memory(*map(read_only, arrays))
 
 
 def _start(objective: LogLoss, memory: Memory) -> Array:
@@ -167,7 +169,7 @@ def _model(memory: Memory, features: int, theta: Array, curvature: Array | None 
     arrays = {
         "weights": spread(theta[:-1].T, memory.columns, features),
         "bias": bias - bias.mean() if len(bias) > 1 else bias,
-        **memory._asdict(),
+        **memory.arrays,
     }
     return LinearModel(arrays, {"rule": "logistic", "classes": len(memory.counts)})
 

@@ -82,11 +82,13 @@ class _LinearSpace:
 
     def __init__(self, problem: Problem, params: Params) -> None:
         self._rule, self._dual, self._sketch = params.multiclass, params.dual, sketch_rows(problem)
-        self._parent: Array | None = None
+        self._parent: list[Array] = []  # its weights and bias
         if parent := problem.parent:
             arrays = parent_model(parent, LinearModel, self._rule).arrays
-            planes = np.column_stack([arrays["weights"], arrays["bias"]])
-            self._parent = inherited(planes, parent, self._rule, problem.classes)
+            self._parent = [
+                inherited(arrays[name], parent, self._rule, problem.classes)
+                for name in ("weights", "bias")
+            ]
             old = parent_sketch(parent, problem.classes, problem.x.shape[1])
             problem = with_old_classes(problem, old._replace(counts=np.sign(old.counts)))
             self._sketch = old.merged(self._sketch)
@@ -94,17 +96,17 @@ class _LinearSpace:
         self.x, self._columns = used_columns(problem.x)
 
     def start(self, numbers: slice, planes: Sequence[Plane]) -> Array | None:
-        if self._parent is None:
+        if not self._parent:
             return None
-        weights, bias = self._parent[numbers, :-1], self._parent[numbers, -1]
+        weights, bias = (array[numbers] for array in self._parent)
         alpha = np.zeros((len(planes), self._dual * planes[0].row_count(self.problem.y)))
         return np.column_stack([weights[:, self._columns], bias, alpha])
 
     def model(self, lesson: Lesson, teams: list[Team]) -> Model:
         width, features = self.x.shape[1], self.problem.x.shape[1]
         weights, bias = np.zeros((lesson.planes, features)), np.zeros(lesson.planes)
-        if self._parent is not None:
-            weights[:] = self._parent[:, :-1]
+        if self._parent:
+            weights[:] = self._parent[0]
         for team in teams:
             if (planes := team.result(lesson)) is not None:
                 weights[team.numbers, self._columns] = planes[:, :width]
@@ -193,6 +195,7 @@ def _lesson(
     features, tracing = problem.x.shape[1], params.trace == "update"
     shown = features <= (NARROW if tracing else SMALL_WEIGHTS) and space.kernel is None
     traced = min(_TRACED_UPDATES, _TRACED_NUMBERS // (1 + features * shown))
+    row_terms = _row_terms(space.x)
     return Lesson(
         x=space.x,
         y=space.problem.y,
@@ -209,7 +212,8 @@ def _lesson(
         traced_updates=tracing * max(1, traced // teams),
         cache_bytes=(params.cache_mb << 20) // min(teams, open_teams),
         seed=problem.seed,
-        row_terms=_row_terms(space.x),
+        row_terms=row_terms,
+        word_like=features > max(len(problem.y), 100 * row_terms),
         earlier_visits=problem.parent.rows if problem.parent else 0,
     )
 

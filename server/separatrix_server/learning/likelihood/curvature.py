@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, get_lapack_funcs, lapack
+from scipy.linalg import blas, get_lapack_funcs
 
 from separatrix_server.learning.model import Array
 from separatrix_server.learning.threads import in_threads
@@ -45,7 +45,9 @@ class Whole(Curvature):
         return damped_cholesky(self.loss, self.diagonal)
 
     def solve(self, vector: Array) -> Array:
-        return lapack.dpotrs(self._factor, vector, lower=True)[0]
+        # For one vector, this takes a fraction of the time of dpotrs.
+        factor = self._factor
+        return blas.dtrsv(factor, blas.dtrsv(factor, vector, lower=1), lower=1, trans=1)
 
 
 class PerPlane(Curvature):

@@ -18,6 +18,7 @@ from separatrix_server.learning.model import Array, Model
 # probability by at most √(g / 2), and by less where many parameters share it. New rows can lie
 # where the training rows hardly bend the loss, so it is also the most allowed relative to that.
 _DEFAULT_GAP = 4e-8
+_ROUGH_GAP = 0.01
 _MOST_FAILURES = 3  # searches in a row that gain nothing
 
 _SEPARATED_NOTE = (
@@ -39,6 +40,7 @@ class Descent:
     max_iterations: int
     may_separate: bool
     shows_plane: bool = False  # events carry the weights and bias of the one plane
+    rough: bool = False  # the objective is itself an estimate, and not worth solving finely
 
     def run(self, theta: Array) -> Work[tuple[Point, StopReason, dict[str, float]]]:
         return offering(self._iterate(theta), partial(self.model, theta))
@@ -78,11 +80,33 @@ class Descent:
             trial = yield from self.objective.evaluate(theta)
             rise = trial.value - point.value
             if rise <= (noise if length == 1 else 0) - 1e-4 * length * promised:
+                if length == 1 and self._fell_short(point, trial, promised):
+                    return (yield from self._doubled(point, direction, trial))
                 return trial
             parabola = length * promised / (2 * (rise + length * promised))
             length *= min(parabola, 0.5) if parabola > 0.1 else 0.1
             yield Step()
         return None
+
+    def _fell_short(self, point: Point, trial: Point, promised: float) -> bool:
+        """Whether a Newton step gained clearly more than the half that a quadratic would.
+
+        Where rows are or may be separated, a longer step would leave no curvature to steer by.
+        """
+        return (
+            point.value - trial.value > 0.56 * promised
+            and trial.value > 0.1 * self.objective.total_weight
+            and self.method.is_newton(point)
+            and not self.may_separate
+        )
+
+    def _doubled(self, point: Point, direction: Array, single: Point) -> Work[Point]:
+        """The better of that step and twice it. An evaluation costs far less than a Hessian."""
+        theta = point.theta + 2 * direction
+        if self.objective.penalty.l1:
+            theta[(theta * single.theta <= 0) & self.objective.penalised] = 0.0
+        double = yield from self.objective.evaluate(theta)
+        return double if double.value < single.value else single
 
     def _reason(self, values: list[float], outlook: float, *, stuck: bool) -> StopReason | None:
         objective, iteration, value = self.objective, len(values) - 1, values[-1]
@@ -91,6 +115,7 @@ class Descent:
         if self.tolerance is None:
             unit = min(1.0, objective.total_weight / objective.rows)
             goal = _DEFAULT_GAP * min(unit * max(50, objective.size), value)
+            goal = max(goal, self.rough * _ROUGH_GAP * unit)
         else:
             goal = self.tolerance * value
         # A method that knows little of the curvature promises too little, so its recent gains

@@ -57,6 +57,10 @@ class Method(ABC):
         """Twice the gain that is left, given what the direction promises to first order."""
         return abs(promised)
 
+    def is_newton(self, point: Point) -> bool:
+        """Whether the direction from there used a whole Hessian that was measured there."""
+        return isinstance(self.curvature, Whole) and self.curvature_at == point.value
+
     def moved(self, before: Point, after: Point) -> None:
         self._iteration += 1
 

@@ -22,7 +22,7 @@ REST = -1  # as the second class of a pair: all the others
 class Draw(NamedTuple):
     """From one chunk."""
 
-    x: Array  # the rows that any pair drew, not centred
+    x: Array  # at least the rows that any pair drew, not centred
     picks: Array  # (pairs, quota) positions in `x`
     shares: Array  # (pairs, quota) the w pₐ p_b that each pick stands for; zero where unused
 
@@ -57,10 +57,7 @@ class Sample(NamedTuple):
         if planes == 1:
             return grams[0]
         hessian = np.zeros((width, planes, width, planes))
-        first, second, own = pairs[:, 0], pairs[:, 1], np.arange(planes)
-        hessian[:, first, :, second] = hessian[:, second, :, first] = -grams
-        members = (first == own[:, None]) | (second == own[:, None])
-        hessian[:, own, :, own] = np.tensordot(members.astype(np.float64), grams, 1)
+        _place_pairs(grams, read_only(pairs), hessian)
         return hessian.reshape(width * planes, -1)
 
 
@@ -76,6 +73,8 @@ def draw_sample(origin: Origin, theta: Array, pairs: Array, share: float, rows: 
         return Sample(diagonal, [Draw(dense(rows.x), picks, shares)])
     drawn = np.zeros(count, np.bool_)
     drawn[picks] = True
+    if isinstance(rows.x, np.ndarray) and 3 * drawn.sum() > count:  # a copy would save little
+        return Sample(diagonal, [Draw(rows.x, picks, shares)])
     x = dense(rows.x[np.flatnonzero(drawn)])
     return Sample(diagonal, [Draw(x, (np.cumsum(drawn) - 1)[picks], shares)])
 
@@ -116,6 +115,18 @@ def _draw(probabilities: Array, weight: Array, pairs: Array, picks: Array, share
             if used < quota:
                 picks[pair, used], shares[pair, used] = i, bend
                 used += 1
+
+
+@vector_kernel
+def _place_pairs(grams: Array, pairs: Array, hessian: Array) -> None:
+    for i in range(len(hessian)):
+        for pair in range(len(pairs)):
+            a, b = pairs[pair, 0], pairs[pair, 1]
+            for j in range(len(hessian)):
+                value = grams[pair, i, j]
+                hessian[i, a, j, b] = hessian[i, b, j, a] = -value
+                hessian[i, a, j, a] += value
+                hessian[i, b, j, b] += value
 
 
 @vector_kernel

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from operator import iadd
 from typing import NamedTuple, TypeVar
 
@@ -37,6 +37,7 @@ MOST_PER_PLANE = 1 << 24  # numbers in the blocks of all planes
 _MOST_BLOCK_WIDTH = 2100
 _MOST_EXACT_WORK = 3e9  # in one chunk
 _MOST_DRAWN = 1 << 22  # numbers in a sample that is larger than it need be
+_REPLAY_BLOCK = 1 << 17  # numbers that are worth a thread
 
 
 class Anchor(NamedTuple):
@@ -68,14 +69,16 @@ class LogLoss(Objective):
         chunks = Chunks.of(problem, work / max(1, problem.x.size) / 30, self.size)
         parts = [rows._replace(y=read_only(rows.y.astype(np.float64))) for rows in chunks.parts]
         self._chunks = Chunks(parts, chunks.crew)
+        self._costs: dict[type, float] = {kind: self._cost(kind) for kind in (Whole, PerPlane)}
 
     def sum_over(self, rows: Rows, theta: Array) -> Sums:
         return sweep(self.origin, theta.reshape(self.width, -1), GRADIENT, rows)
 
     def _fold(self, task: Callable[[Rows], T], merge: Callable[[T, T], T]) -> Work[T]:
         total = yield from self._chunks.fold(task, merge)
-        if self.anchor and self.anchor.replay:
-            return merge(total, task(self.anchor.replay))
+        if self.anchor and (replay := self.anchor.replay):
+            parts = map(replay.cut, blocks(len(replay.y), _REPLAY_BLOCK // (self.width - 1)))
+            return reduce(merge, in_threads(task, parts), total)
         return total
 
     def loss(self, theta: Array) -> Work[tuple[float, Array]]:
@@ -99,7 +102,8 @@ class LogLoss(Objective):
         pairs = max(1, math.comb(self.planes, 2))
         affordable = max(2e6, self._pass_cost / 4) / (self.width + 60)
         plenty = int(min(affordable, _MOST_DRAWN) / (pairs * self.width))
-        return max(plenty, self.width * max(4, (60 if self.penalty.l1 else 30) // self.planes))
+        quota = max(plenty, self.width * max(4, (60 if self.penalty.l1 else 30) // self.planes))
+        return self.rows if 3 * quota > 2 * self.rows else quota  # exactness is worth a half more
 
     def _cost(self, kind: type[Curvature]) -> float:
         """In evaluations of the loss. Infinite for a kind that is too large to hold."""
@@ -118,7 +122,7 @@ class LogLoss(Objective):
         if budget and self.anchor and self.anchor.curvature.ndim == 2:
             return Whole  # an update's Hessian is mostly remembered, and is needed at the end
         kinds = (Whole,) if self.penalty.l1 else (Whole, PerPlane)
-        return next((kind for kind in kinds if self._cost(kind) < budget), Diagonal)
+        return next((kind for kind in kinds if self._costs[kind] < budget), Diagonal)
 
     def worth_renewing(self, curvature: Curvature, budget: float) -> bool:
         return not isinstance(curvature, self._kind(budget))
@@ -129,7 +133,7 @@ class LogLoss(Objective):
             sums = yield from self._fold(partial(sweep, self.origin, theta, DIAGONAL), Sums.absorb)
             return Diagonal(self._anchored(sums.columns.ravel()), ridge)
         curvature = yield from self._sampled(kind, theta, ridge)
-        curvature.cost = self._cost(kind)
+        curvature.cost = self._costs[kind]
         return curvature
 
     def best_curvature(self, theta: Array) -> Work[Curvature]:

@@ -8,6 +8,7 @@ means and variances are kept too, from which stand-in rows are drawn.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.chunks import Rows
@@ -38,15 +39,27 @@ class Memory(NamedTuple):
         if not (len(columns) and (np.diff(columns, prepend=-1, append=features) > 0).all()):
             raise InvalidInput("the model's array 'columns' is not a list of its columns")
         size = (len(columns) + 1) * len(model.arrays["bias"])
-        whole = model.arrays.get("curvature", columns).ndim == 2
+        whole = model.arrays.get("curvature", columns).size > size
+        curvature = model.expect("curvature", (size * (size + 1) // 2 if whole else size,))
+        if whole:
+            triangle = lapack.dtpttr(size, curvature)[0]
+            curvature = np.add(triangle, triangle.T, order="C")
+            np.fill_diagonal(curvature, triangle.diagonal())
         return cls(
             columns,
             model.expect("centre", columns.shape),
             model.expect("counts", (classes,)),
             model.expect("means", (classes, len(columns))),
             model.expect("variances", columns.shape),
-            model.expect("curvature", (size, size) if whole else (size,)),
+            curvature,
         )
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        """A whole curvature is most of a small model, so only its triangle is stored."""
+        whole = self.curvature.ndim == 2
+        curvature = lapack.dtrttp(self.curvature.T)[0] if whole else self.curvature
+        return self._asdict() | {"curvature": curvature}
 
     def widened(self, columns: Array) -> "Memory":
         """Over more columns. The new ones were all zero in the remembered rows."""

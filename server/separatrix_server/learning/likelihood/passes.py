@@ -32,7 +32,7 @@ class Origin(NamedTuple):
     @classmethod
     def at(cls, centre: Array, pooled: Moments, weight: Array) -> "Origin":
         full = pooled.squares[0] < weight.min() * pooled.means[0] ** 2 / 2
-        return cls(np.array(centre), np.where(full, centre, 0.0) if full.any() else None)
+        return cls(read_only(np.array(centre)), np.where(full, centre, 0.0) if full.any() else None)
 
 
 class Sums(NamedTuple):

@@ -1,6 +1,8 @@
 """With more columns than rows, an L2 optimum is a mix of the rows, and is found among those."""
 
 from dataclasses import replace
+from functools import partial
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +12,11 @@ from separatrix_server.learning.chunks import Work
 from separatrix_server.learning.compiled import kernel
 from separatrix_server.learning.fitting import Problem, Step
 from separatrix_server.learning.model import Array, read_only
-from separatrix_server.learning.threads import ThreadCrew, blocks, in_threads
+from separatrix_server.learning.threads import blocks, in_threads
 
 MOST_VALUES = 1 << 25  # larger data stays in its row chunks
 _BLOCK_VALUES = 1 << 19
+_BAND_ROWS = 640
 
 
 class CentredRows(NamedTuple):
@@ -23,27 +26,31 @@ class CentredRows(NamedTuple):
     centre: Array
     scales: Array
 
-    def _block(self, part: slice) -> Array:
-        block = np.empty((len(self.x), part.stop - part.start))
+    def _block(self, part: slice, rows: slice = slice(None)) -> Array:
+        x = read_only(self.x[rows])
+        block = np.empty((len(x), part.stop - part.start))
         centre, scales = read_only(self.centre[part]), read_only(self.scales[part])
-        _fill_block(read_only(self.x), part.start, centre, scales, block)
+        _fill_block(x, part.start, centre, scales, block)
         return block
 
     def products(self) -> Work[Array]:
-        """(rows, rows)"""
+        """(rows, rows). Threads add to tiles of their own, so that there is only the one sum."""
         rows, features = self.x.shape
-
-        def product(part: slice) -> Array:
-            block = self._block(part)
-            return block @ block.T
-
-        size = max(1024, _BLOCK_VALUES // rows)
-        if features > size:
-            size = -(-features // (2 * -(-features // (2 * size))))  # an even number of blocks
+        bands = blocks(rows, min(_BAND_ROWS, max(32, -(-rows // 2))))
         total = np.zeros((rows, rows))
-        for part in ThreadCrew().map(product, blocks(features, size)):
-            total += part
+
+        def add_tile(pieces: list[Array], tile: tuple[int, int]) -> None:
+            i, j = tile
+            total[bands[i], bands[j]] += pieces[i] @ pieces[j].T
+
+        # A tile on the diagonal is symmetric and takes half as long, so those come last.
+        upper = list(combinations(range(len(bands)), 2))
+        tiles = upper + [(i, i) for i in range(len(bands))]
+        for part in blocks(features, max(1024, 2 * _BLOCK_VALUES // rows)):
+            in_threads(partial(add_tile, in_threads(partial(self._block, part), bands)), tiles)
             yield Step()
+        for i, j in upper:
+            total[bands[j], bands[i]] = total[bands[i], bands[j]].T
         return total
 
     def mixed(self, mixes: Array) -> Array:

@@ -16,6 +16,7 @@ from separatrix_server.learning.decisions import (
     softmax,
 )
 from separatrix_server.learning.model import Array, Decision, Matrix, Model, Setting, read_only
+from separatrix_server.learning.panels import TILE_ROWS, empty_panels, pack, sweep
 from separatrix_server.learning.tables import Table, products, table_of
 from separatrix_server.learning.threads import blocks, in_threads
 
@@ -37,11 +38,42 @@ def _margins(table: Table, start: int | np.int64, weights: Array, bias: Array, o
 
 
 @kernel
+def _panel_margins(x: Array, panels: Array, bias: Array, out: Array) -> None:
+    """As `_margins`, for packed planes. Rows go a few at a time, as float64."""
+    rows = np.empty((min(len(x), 4 * TILE_ROWS), x.shape[1]))
+    sums = np.empty((len(rows), len(panels) * panels.shape[2]))
+    for top in range(0, len(x), 4 * TILE_ROWS):
+        count = min(len(rows), len(x) - top)
+        for i in range(count):
+            for j in range(x.shape[1]):
+                rows[i, j] = x[top + i, j]
+        sweep(rows[:count], panels, False, sums)
+        for i in range(count):
+            for p in range(len(bias)):
+                out[top + i, p] = sums[i, p] + bias[p]
+
+
+@kernel
+def _dense_margins(x: Array, weights: Array, panels: Array, bias: Array, out: Array) -> None:
+    if len(panels):
+        _panel_margins(x, panels, bias, out)
+    else:
+        _margins(x, np.int64(0), weights, bias, out)
+
+
+@kernel
 def _decide_dense(
-    x: Array, weights: Array, bias: Array, how: int, labels: Array, scores: Array, ambiguous: Array
+    x: Array,
+    weights: Array,
+    panels: Array,
+    bias: Array,
+    how: int,
+    labels: Array,
+    scores: Array,
+    ambiguous: Array,
 ) -> None:
     margins = np.empty((len(x), len(weights)))
-    _margins(x, np.int64(0), weights, bias, margins)
+    _dense_margins(x, weights, panels, bias, margins)
     read_margins(margins, how, labels, scores, ambiguous)
 
 
@@ -80,10 +112,10 @@ class LinearModel(Model):
     def _blocks(self, x: Matrix) -> list[slice]:
         rows = x.shape[0]
         row_work = (x.size // max(1, rows) + 8) * len(self.arrays["bias"])
+        if isinstance(x, np.ndarray):
+            return blocks(rows, TILE_ROWS * max(1, _BLOCK_WORK // (TILE_ROWS * row_work)))
         # A sparse product waits for its weight, and takes several times as long.
-        return blocks(
-            rows, _BLOCK_WORK // (row_work if isinstance(x, np.ndarray) else 4 * row_work)
-        )
+        return blocks(rows, _BLOCK_WORK // (4 * row_work))
 
     @cached_property
     def _weights_by_column(self) -> Array:
@@ -92,9 +124,21 @@ class LinearModel(Model):
         worthwhile = len(weights) >= 4 and weights.nbytes <= _MOST_COPIED_BYTES
         return read_only(np.asfortranarray(weights)) if worthwhile else weights
 
+    @cached_property
+    def _panels(self) -> Array:
+        """The planes side by side, or none if they are too few to fill a vector or too large."""
+        weights = self.arrays["weights"]
+        worthwhile = len(weights) > 4 and weights.nbytes <= _MOST_COPIED_BYTES
+        panels = empty_panels(len(weights) * worthwhile, weights.shape[1], np.float64)
+        pack(weights, np.arange(len(weights)), panels)
+        return panels
+
     def _fill_margins(self, x: Matrix, rows: slice, out: Array) -> None:
-        weights = self.arrays["weights"] if isinstance(x, np.ndarray) else self._weights_by_column
-        _margins(table_of(x), rows.start, weights, self.arrays["bias"], out)
+        weights, bias = self.arrays["weights"], self.arrays["bias"]
+        if isinstance(x, np.ndarray):
+            _dense_margins(x[rows], weights, self._panels, bias, out)
+        else:
+            _margins(table_of(x), rows.start, self._weights_by_column, bias, out)
 
     def margins(self, x: Matrix) -> Array:
         """(rows, planes)"""
@@ -109,7 +153,7 @@ class LinearModel(Model):
         weights, bias = self.arrays["weights"], self.arrays["bias"]
         decision = empty_decision(x.shape[0], self._classes)
         if isinstance(x, np.ndarray) and x.size * len(bias) <= _BLOCK_WORK:
-            _decide_dense(x, weights, bias, self._reading, *decision)
+            _decide_dense(x, weights, self._panels, bias, self._reading, *decision)
             return decision
 
         def decide_block(rows: slice) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from separatrix_server.learning.kernels import Kernel
 from separatrix_server.learning.model import Array, Matrix, read_only
 from separatrix_server.learning.multiclass import Plane, overall_reason
 from separatrix_server.learning.solvers import fixed_increment as rule
-from separatrix_server.learning.solvers.gram_cache import GramCache
+from separatrix_server.learning.solvers.kernel_cache import KernelCache, claim
 from separatrix_server.learning.solvers.perceptron_trace import Trace
 from separatrix_server.learning.solvers.row_passes import first_state, row_length, shuffle
 from separatrix_server.learning.solvers.separability import separable
@@ -30,6 +30,7 @@ _STEP = 5e8  # between returns to Python
 _THREADED = 1e6  # an epoch that repays threads
 _FEW_MISTAKES = 20  # in an epoch: a clean pass may well be near
 _ROW_OVERHEAD = 8
+_PROBATION = 4  # epochs, after which planes that are only memorising rows give up
 _WATCHED_ROWS = 500  # rows × planes, up to which a lone plane is judged after every update
 
 
@@ -53,6 +54,7 @@ class Lesson:
     cache_bytes: int  # for each team
     seed: int
     row_terms: float  # the non-zero values of a row, so that budgets ignore the container
+    word_like: bool  # more columns than rows, and nearly all zeros
     earlier_visits: int
 
 
@@ -93,6 +95,15 @@ class _Trial(NamedTuple):
         if max(errors.values()) > 1.1 * min(errors.values()):
             return _Trial(benched=max(errors, key=errors.__getitem__), back_at=4 * epoch + 3)
         return _Trial(benched=self.benched, back_at=self.back_at)
+
+
+class _Scratch:
+    """Shared by the copies of a team, but left behind on a journey to another process."""
+
+    cache: KernelCache | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Scratch, ()
 
 
 class Team:
@@ -145,7 +156,7 @@ class Team:
             work += 1e3 * len(reports)
         if self.stop_reason:
             self._result, self._begun = self.result(lesson), False
-            del self._current, self._lag, self._mean, self._best, self._lines, self._cache
+            del self._current, self._lag, self._mean, self._best, self._lines, self._scratch
             del self._rows, self._order, self._examples
         return reports
 
@@ -177,7 +188,7 @@ class Team:
         lines = min(1024, lesson.traced_updates) + size if lesson.traced_updates else 0
         self._lines = np.empty((lines, rule.TRACE_HEAD + lesson.shown_weights))
         self.trace = Trace([plane.name for plane in self.planes], lesson.traced_updates)
-        self._cache = GramCache()
+        self._scratch = _Scratch()
         self._budget = _Budget.of(lesson, count, size)
         self._review_at = lesson.max_epochs or self._budget.patience
         self._trial, self._begun = _Trial(), True
@@ -199,7 +210,11 @@ class Team:
     def _table(self, lesson: Lesson) -> Table:
         if lesson.kernel is None:
             return table_of(lesson.x)
-        return self._cache.open(lesson.kernel, lesson.x, self._rows, lesson.cache_bytes)
+        if self._scratch.cache is None:
+            size = lesson.cache_bytes
+            self._scratch.cache = KernelCache(lesson.kernel, lesson.x, self._rows, size, 1)
+        slots = self._scratch.cache.slots
+        return GramRows(slots.values, slots.of_row)
 
     def _step(self, lesson: Lesson, table: Table, active: Array) -> tuple[float, bool]:
         """Do bounded work. Return how much, and whether it ended with a whole epoch."""
@@ -270,14 +285,16 @@ class Team:
         wrong = (np.where(positive, margins, -margins) <= 0).any(axis=0)
         wrong[0] = True
         row_work = width * (row_length(table_of(lesson.x)) + 32)
-        wanted = coming[wrong & (table.slots[coming] < 0)][: min(32, math.ceil(_STEP / row_work))]
-        self._cache.load(wanted)
+        most = min(32, len(table.values), math.ceil(_STEP / row_work))
+        wanted, cache = coming[wrong & (table.slots[coming] < 0)][:most], self._scratch.cache
+        assert cache is not None
+        cache.compute_missing(claim(cache.slots, wanted))
         return len(wanted) * row_work
 
     def _settle(self, lesson: Lesson, active: Array) -> None:
         """After an epoch, finish the planes that are clean, hopeless or out of budget."""
         epoch = self.epochs[active] = int(self._progress["epoch"][0])
-        spent = epoch >= self._budget.limit
+        spent = epoch >= self._budget.limit or self._only_memorising(lesson, epoch)
         stalled = not spent and epoch >= self._review_at and self._review(epoch)
         reasons = list(self.reasons)
         for p in active.tolist():
@@ -296,6 +313,18 @@ class Team:
         size = np.einsum("ij,ij", self._current, self._current) if linear_result else 0
         if not math.isfinite(size + self.tally["last_loss"].sum()):
             raise InvalidInput('the margins overflowed; use scale="standard"', "NOT_FINITE")
+
+    def _only_memorising(self, lesson: Lesson, epoch: int) -> bool:
+        """Whether a large, word-like problem still makes many mistakes, and hardly fewer.
+
+        Its training errors would go on falling, as each row is learned by its rare columns. That
+        takes dozens of epochs, and does nothing for new rows.
+        """
+        on_probation = lesson.word_like and self._budget.thrifty and not lesson.max_epochs
+        if not (on_probation and epoch == _PROBATION):
+            return False
+        mistakes, usual = self.tally["last_mistakes"].sum(), self.tally["updates"].sum() / epoch
+        return bool(mistakes > max(2 / 3 * usual, len(self._order) / 20))
 
     def _review(self, epoch: int) -> bool:
         """Whether this is a plateau. Sets when to ask again."""
