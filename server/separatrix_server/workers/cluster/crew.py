@@ -102,7 +102,8 @@ class DaskCrew:
 
     def _bundle_size(self, left: int, seconds_each: float) -> int:
         """Enough items to repay a round trip, but few enough to leave every thread some."""
-        return max(1, min(math.ceil(left / (2 * self.width)), int(_BUNDLE_SECONDS / seconds_each)))
+        repaying = int(_BUNDLE_SECONDS / seconds_each) if seconds_each else 1
+        return max(1, min(repaying, math.ceil(left / (2 * self.width))))
 
     def _worth_sending(self, function: object, remaining: Iterator[T]) -> bool:
         seconds = self._pace.get(function, 0.0) * length_hint(remaining, 4 * self.width)
@@ -121,12 +122,11 @@ class DaskCrew:
     def _away(
         self, task: Callable[[T], R], function: object, remaining: Iterator[T]
     ) -> Iterator[tuple[R, float]]:
-        if not self._worth_sending(function, remaining):
-            return
-        parcel, running = self._shipper.pack(task), deque[_Bundle]()
         # Where the number of items is unknown, a bundle could leave the other workers none.
-        size = self._bundle_size(length_hint(remaining, 1), self._pace[function])
+        size = self._bundle_size(length_hint(remaining, 1), self._pace.get(function, 0.0))
+        parcel, running = None, deque[_Bundle]()
         while items := list(islice(remaining, size)):
+            parcel = parcel or self._shipper.pack(task)
             running.append(self._send(parcel, items))
             if len(running) > 2 * self.width:
                 yield from self._take(running, 1)
@@ -151,7 +151,7 @@ class DaskCrew:
             # A second bundle for each thread hides the round trip, but would draw out the end.
             busy = 2 * self.width if left > self.width else self.width
             if left and len(running) < busy:
-                size = self._bundle_size(left, longest) if longest else 1
+                size = self._bundle_size(left, longest)
                 running.append(self._send(parcel, list(islice(remaining, size))))
                 continue
             for result, seconds in self._take(running, len(running)):
