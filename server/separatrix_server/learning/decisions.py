@@ -57,15 +57,15 @@ def read_margins(margins: Array, how: int, labels: Array, scores: Array, ambiguo
         elif how == ONE_VS_ONE:
             labels[row], ambiguous[row] = _settle_duels(margins[row], scores[row])
         else:
-            best, top, tied, claims = 0, margins[row, 0], False, 0
+            # Two loops with no branches take less time than one with them.
+            best, top, ties, claims = 0, margins[row, 0], 0, 0
             for own in range(scores.shape[1]):
                 score = scores[row, own] = margins[row, own]
-                claims += score > 0
-                if score > top:
-                    best, top, tied = own, score, False
-                elif score == top and own > 0:
-                    tied = True
-            labels[row], ambiguous[row] = best, tied if how == ARGMAX else claims != 1
+                best, top = own if score > top else best, max(top, score)
+            for own in range(scores.shape[1]):
+                ties += margins[row, own] == top
+                claims += margins[row, own] > 0
+            labels[row], ambiguous[row] = best, ties > 1 if how == ARGMAX else claims != 1
 
 
 def empty_decision(rows: int, classes: int) -> Decision:

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.chunks import Rows
+from separatrix_server.learning.compiled import kernel
 from separatrix_server.learning.fitting import Parent, Problem
 from separatrix_server.learning.likelihood.columns import spread
 from separatrix_server.learning.likelihood.log_loss import MOST_WHOLE, Anchor, LogLoss
@@ -40,18 +41,14 @@ class Memory(NamedTuple):
             raise InvalidInput("the model's array 'columns' is not a list of its columns")
         size = (len(columns) + 1) * len(model.arrays["bias"])
         whole = model.arrays.get("curvature", columns).size > size
-        curvature = model.expect("curvature", (size * (size + 1) // 2 if whole else size,))
-        if whole:
-            triangle = lapack.dtpttr(size, curvature)[0]
-            curvature = np.add(triangle, triangle.T, order="C")
-            np.fill_diagonal(curvature, triangle.diagonal())
+        stored = model.expect("curvature", (size * (size + 1) // 2 if whole else size,))
         return cls(
             columns,
             model.expect("centre", columns.shape),
             model.expect("counts", (classes,)),
             model.expect("means", (classes, len(columns))),
             model.expect("variances", columns.shape),
-            curvature,
+            _symmetric(stored, size) if whole else stored,
         )
 
     @property
@@ -117,6 +114,16 @@ class Memory(NamedTuple):
         x = (self.means[:, None] + np.concatenate([noise, -noise], axis=1)).reshape(-1, features)
         weight = self.counts.repeat(2 * pairs) / (2 * pairs)
         return Rows(x, positions.repeat(2 * pairs).astype(np.float64), weight)
+
+
+@kernel
+def _symmetric(triangle: Array, size: int) -> Array:
+    matrix, at = np.empty((size, size)), 0
+    for i in range(size):
+        for j in range(i + 1):
+            matrix[i, j] = matrix[j, i] = triangle[at]
+            at += 1
+    return matrix
 
 
 def diagonal_of(curvature: Array) -> Array:

@@ -17,6 +17,7 @@ from separatrix_server.learning.threads import blocks, in_threads
 MOST_VALUES = 1 << 25  # larger data stays in its row chunks
 _BLOCK_VALUES = 1 << 19
 _BAND_ROWS = 640
+_STEP_PRODUCTS = 6_000_000_000
 
 
 class CentredRows(NamedTuple):
@@ -39,18 +40,21 @@ class CentredRows(NamedTuple):
         bands = blocks(rows, min(_BAND_ROWS, max(32, -(-rows // 2))))
         total = np.zeros((rows, rows))
 
-        def add_tile(pieces: list[Array], tile: tuple[int, int]) -> None:
-            i, j = tile
-            total[bands[i], bands[j]] += pieces[i] @ pieces[j].T
+        def add_tile(parts: list[slice], tile: tuple[slice, slice]) -> None:
+            for part in parts:
+                left = self._block(part, tile[0])
+                right = left if tile[0] == tile[1] else self._block(part, tile[1])
+                total[tile] += left @ right.T
 
         # A tile on the diagonal is symmetric and takes half as long, so those come last.
-        upper = list(combinations(range(len(bands)), 2))
-        tiles = upper + [(i, i) for i in range(len(bands))]
-        for part in blocks(features, max(1024, 2 * _BLOCK_VALUES // rows)):
-            in_threads(partial(add_tile, in_threads(partial(self._block, part), bands)), tiles)
+        upper = list(combinations(bands, 2))
+        tiles = upper + [(band, band) for band in bands]
+        parts = blocks(features, _BLOCK_VALUES // (2 * bands[0].stop))
+        for turn in blocks(len(parts), _STEP_PRODUCTS // (rows * rows * parts[0].stop)):
+            in_threads(partial(add_tile, parts[turn]), tiles)
             yield Step()
-        for i, j in upper:
-            total[bands[j], bands[i]] = total[bands[i], bands[j]].T
+        for high, low in upper:
+            total[low, high] = total[high, low].T
         return total
 
     def mixed(self, mixes: Array) -> Array:

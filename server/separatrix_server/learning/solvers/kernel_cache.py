@@ -1,6 +1,6 @@
 """Rows of a Gram matrix, of which the most recently computed are kept."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,3 +57,12 @@ class KernelCache:
     def compute_missing(self, count: int) -> None:
         new = self.slots.missing[:count]
         self._basis.fill(self._x[self._rows[new]], self.slots.values, self.slots.of_row[new])
+
+
+class CacheHolder:
+    """Shared by the copies of a solver, but left behind on a journey to another process."""
+
+    cache: KernelCache | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CacheHolder, ()

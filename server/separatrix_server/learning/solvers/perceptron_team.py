@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from separatrix_server.learning.kernels import Kernel
 from separatrix_server.learning.model import Array, Matrix, read_only
 from separatrix_server.learning.multiclass import Plane, overall_reason
 from separatrix_server.learning.solvers import fixed_increment as rule
-from separatrix_server.learning.solvers.kernel_cache import KernelCache, claim
+from separatrix_server.learning.solvers.kernel_cache import CacheHolder, KernelCache, claim
 from separatrix_server.learning.solvers.perceptron_trace import Trace
 from separatrix_server.learning.solvers.row_passes import first_state, row_length, shuffle
 from separatrix_server.learning.solvers.separability import separable
@@ -95,15 +95,6 @@ class _Trial(NamedTuple):
         if max(errors.values()) > 1.1 * min(errors.values()):
             return _Trial(benched=max(errors, key=errors.__getitem__), back_at=4 * epoch + 3)
         return _Trial(benched=self.benched, back_at=self.back_at)
-
-
-class _Scratch:
-    """Shared by the copies of a team, but left behind on a journey to another process."""
-
-    cache: KernelCache | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Scratch, ()
 
 
 class Team:
@@ -188,7 +179,7 @@ class Team:
         lines = min(1024, lesson.traced_updates) + size if lesson.traced_updates else 0
         self._lines = np.empty((lines, rule.TRACE_HEAD + lesson.shown_weights))
         self.trace = Trace([plane.name for plane in self.planes], lesson.traced_updates)
-        self._scratch = _Scratch()
+        self._scratch = CacheHolder()
         self._budget = _Budget.of(lesson, count, size)
         self._review_at = lesson.max_epochs or self._budget.patience
         self._trial, self._begun = _Trial(), True

@@ -11,7 +11,6 @@ cache. The kernel rows that a round lacks are computed together, as one matrix p
 import math
 import time
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from separatrix_server.learning.kernels import Basis, Kernel
 from separatrix_server.learning.model import Array, Matrix, read_only
 from separatrix_server.learning.models.kernel import Expansion
 from separatrix_server.learning.multiclass import Plane
-from separatrix_server.learning.solvers.kernel_cache import KernelCache
+from separatrix_server.learning.solvers.kernel_cache import CacheHolder, KernelCache
 from separatrix_server.learning.solvers.smo_steps import (
     BETA,
     GRADIENT,
@@ -84,15 +83,6 @@ class Dual:
         return max(1, min(self.planes, max(whole, min(workers, least))))
 
 
-class _Scratch:
-    """Holds the cache, which is shared by the copies of a solver but never sent with one."""
-
-    cache: KernelCache | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Scratch, ()
-
-
 class Smo:
     """The state of one plane: a `multiclass.Part`.
 
@@ -132,7 +122,8 @@ class Smo:
         self._activate(dual, np.arange(len(rows)), (0.0, 0))
 
     def _activate(self, dual: Dual, active: Array, so_far: tuple[float, int]) -> None:
-        self._active, self._state, self._scratch = active, self._whole.take(active, 1), _Scratch()
+        self._active, self._state = active, self._whole.take(active, 1)
+        self._scratch = CacheHolder()
         self._entry = self._state[: GRADIENT + 1].copy()
         self._entry_objective, self._entry_support = so_far
         self._members = np.empty(dual.working_set(len(active)), np.int64)
@@ -164,7 +155,7 @@ class Smo:
         elif settled or self._steps == self._limit:
             if shrunk:
                 self._unapplied = np.flatnonzero(self._state[BETA] != self._entry[BETA])
-                self._scratch = _Scratch()
+                self._scratch = CacheHolder()
             else:
                 self._stop(dual, "no_progress" if settled else "iteration_limit")
         elif dual.shrinking and not shrunk and due_check:
