@@ -120,3 +120,8 @@ def test_the_training_softmax_matches_scipy(seed, spread, classes):
     logs = log_softmax(scores, axis=0)
     np.testing.assert_allclose(ours, np.exp(logs), atol=1e-13, rtol=0)
     np.testing.assert_allclose(losses, -logs[y, np.arange(300)], atol=1e-12)
+
+
+def test_many_classes_of_two_rows_are_told_apart():
+    x, y = np.repeat(np.eye(40), 2, axis=0), np.repeat(np.arange(40), 2)
+    assert (fit("gradient_boosting", x, y).model.decide(matrix(x)).labels == y).all()

@@ -44,7 +44,9 @@ class _Booster:
 
     def __init__(self, problem: Problem, params: Params, columns: Bins, weight: Array) -> None:
         sizes = np.maximum(np.rint(weight), weight > 0)
-        min_leaf = params.min_samples_leaf or int(np.clip(sizes.sum() // 20, 1, 20))
+        # Left unset, a leaf may be as small as half a typical class, or none could be set apart.
+        default_leaf = np.clip(sizes.sum() // max(20, 2 * problem.classes), 1, 20)
+        min_leaf = params.min_samples_leaf or int(default_leaf)
         counts = np.minimum(sizes, min(min_leaf, 2**40 // len(sizes))).astype(np.int64)
         count_bits = int(counts.sum()).bit_length()
         units = 2.0 ** (62 - count_bits) / weight.sum()
@@ -106,7 +108,7 @@ class _Booster:
 
     def _grow_spread(self, out: leafwise.Round, label: int) -> Iterator[None]:
         work, columns, rules = self._idle[0], self._lesson.columns, self._rules
-        groups, rows, _ = columns.bins.shape
+        groups, rows = columns.words.shape
         parts = blocks(groups, min(-(-groups // thread_count()), _PIECE // (rows * GROUP)))
 
         leafwise.plant(work, self._lesson, rules, out, label)
@@ -161,7 +163,7 @@ def fit(problem: Problem, params: Params) -> Fit:
 def _memory(shape: Shape, params: Params) -> int:
     leaves = min(params.max_leaves, shape.rows)
     histogram = 16 * shape.features * min(params.bins, shape.rows)
-    workspace = 40 * shape.rows + histogram + min(leaves * histogram, leafwise.HISTOGRAM_BYTES)
+    workspace = 24 * shape.rows + histogram + min(leaves * histogram, leafwise.HISTOGRAM_BYTES)
     lesson = shape.rows * (shape.features + 16 * shape.classes + 100)
     edges = 40 * shape.features * params.bins
     return lesson + edges + core_count() * workspace + 120 * leaves * shape.classes * params.rounds

@@ -1,5 +1,6 @@
 """k nearest neighbours. A fit keeps the rows, merges their repeats and chooses the index."""
 
+from collections.abc import Generator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -55,7 +56,8 @@ class _Examples(NamedTuple):
 def _examples(problem: Problem) -> _Examples:
     """The new rows, after those of the parent."""
     # A light row is still one neighbour. Otherwise weights that sum to 1 would let every row vote.
-    new = _Examples(problem.x, problem.y, problem.weight, np.maximum(problem.weight, 1))
+    copies = problem.weight if problem.weight.min() >= 1 else np.maximum(problem.weight, 1)
+    new = _Examples(problem.x, problem.y, problem.weight, copies)
     if problem.parent is None:
         return new
     old = problem.parent.model.arrays
@@ -70,6 +72,22 @@ def _examples(problem: Problem) -> _Examples:
     )
 
 
+def _stored(examples: _Examples, for_tree: bool) -> Generator[Step, None, _Examples]:
+    """With repeats merged, and in a tree's order if need be."""
+    x, labels, weight, copies = examples
+    first = first_copies(x, labels)
+    order = np.flatnonzero(first == np.arange(len(labels)))
+    if for_tree:
+        yield from arrange(x, order)
+    elif len(order) >= 0.9 * len(labels):
+        # A few repeats are not worth a copy of the data. Many would all tie, and slow each query.
+        return examples
+    merged = np.bincount(first, weight)[order]
+    copies = merged if copies is weight else np.bincount(first, copies)[order]
+    del first  # on narrow rows it is a large part of the peak
+    return _Examples(as_matrix(x[order]), labels[order], merged, copies)
+
+
 def _tree_pays(model: NeighboursModel, rows: Array, classes: int) -> bool:
     probes = rows[:: 1 + len(rows) // _PROBES]
     # A probe finds itself, so it looks for one neighbour more.
@@ -81,20 +99,11 @@ def _tree_pays(model: NeighboursModel, rows: Array, classes: int) -> bool:
 def fit(problem: Problem, params: Params) -> Fit:
     if params.index == "tree" and not isinstance(problem.x, np.ndarray):
         raise InvalidInput('index "tree" needs dense rows; use "auto" or "brute" for sparse ones')
-    x, labels, weight, copies = _examples(problem)
-    count, features = x.shape
-    first = first_copies(x, labels)
-    order = np.flatnonzero(first == np.arange(count))
-    index = params.index
-    if not isinstance(x, np.ndarray) or (index == "auto" and features > _TREE_FEATURES):
+    examples, index = _examples(problem), params.index
+    x = examples.x
+    if not isinstance(x, np.ndarray) or (index == "auto" and x.shape[1] > _TREE_FEATURES):
         index = "brute"
-    if index != "brute":
-        yield from arrange(x, order)
-    # A few repeats are not worth a copy of the data. Many would all tie, and slow each query.
-    if index != "brute" or len(order) < 0.9 * count:
-        weight, copies = np.bincount(first, weight)[order], np.bincount(first, copies)[order]
-        x, labels = as_matrix(x[order]), labels[order]
-    examples = _Examples(x, labels, weight, copies)
+    x, labels, _, copies = examples = yield from _stored(examples, for_tree=index != "brute")
     if index == "auto":
         trial = examples.model(params, "tree", problem.classes)
         index = "tree" if _tree_pays(trial, x, problem.classes) else "brute"

@@ -11,8 +11,8 @@ from separatrix_server.learning.model import Array, read_only
 from separatrix_server.learning.threads import blocks, in_threads, thread_count
 from separatrix_server.learning.trees.structure import between
 
-# Bins of this many features lie side by side, so that a row is fetched once for all of them and
-# their histograms still fit in the first-level cache.
+# Bins of up to this many features are the bytes of one word, so that a row is fetched once for all
+# of them and their histograms still fit in the first-level cache.
 GROUP = 8
 
 
@@ -22,7 +22,8 @@ class Ranks(NamedTuple):
 
 
 class Bins(NamedTuple):
-    bins: Array  # (groups, rows, GROUP) uint8
+    words: Array  # (groups, rows) int64, with the group's first feature in the lowest byte
+    width: int  # the features in a group, as even as can be so that threads end together
     counts: Array  # (features,) the bins in use
     edges: Array  # (features, most bins) a value above edge b lies beyond bin b
 
@@ -85,7 +86,7 @@ def _bin(
             distinct += own[ascending[place]] != own[ascending[place - 1]]
             if distinct > most:
                 break
-        bins = out.bins[feature // GROUP, :, feature % GROUP]
+        bins = out.words[feature // out.width].view(np.uint8)[feature % out.width :: GROUP]
         current, quantile, below, start = 0, 0, 0.0, 0
         while start < rows:
             value, end, mass = own[ascending[start]], start, 0.0
@@ -107,8 +108,8 @@ def _bin(
 def binned(x: Array, weight: Array, most: int) -> Generator[Step, None, Bins]:
     rows, features = x.shape
     lower, upper = np.zeros((2, features, most))
-    bins = np.zeros((-(-features // GROUP), rows, GROUP), np.uint8)
-    out = Bins(bins, np.empty(features, np.int64), lower)
+    words = np.zeros((-(-features // GROUP), rows), np.int64)
+    out = Bins(words, -(-features // len(words)), np.empty(features, np.int64), lower)
 
     def cut(own: slice, values: Array, order: Array) -> None:
         _bin(values, order, weight, own.start, out, lower, upper)

@@ -6,8 +6,10 @@ are exact, so a histogram got by subtraction has no noise, and no order of work 
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from separatrix_server.learning.compiled import inlined
@@ -17,6 +19,7 @@ from separatrix_server.learning.trees.structure import Record
 
 # Scores within this ratio differ only by rounding, and the first of them stands.
 TIE = 1 + 1e-9
+_AHEAD = 24  # the rows of a leaf are scattered, so each is asked for this many before its turn
 
 
 class Rules(NamedTuple):
@@ -44,18 +47,42 @@ def _add_pair(typing: Any, cells: Any, index: Any, first: Any, second: Any) -> A
     return types.void(cells, types.int64, types.int64, types.int64), emit
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring an element of a flattened array into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        operands = [address, *map(cgutils.int32_t, (0, 3, 1))]  # to read, soon, as data
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(prefetch, operands)
+
+    return types.void(array, types.int64), emit
+
+
 @inlined
-def fill(cells: Array, counts: Array, bins: Array, rows: Array, pairs: Array) -> None:
-    """Make the (features, bins, 2) histograms of one group from some rows and their pairs."""
-    features, stride = len(counts), cells.shape[1]
-    for feature in range(features):
+def _add_rows(cells: Array, features: int, words: Array, rows: Array, pairs: Array) -> None:
+    for place in range(len(rows)):
+        row, later = rows[place], rows[np.uint64(min(place + _AHEAD, len(rows) - 1))]
+        _prefetch(words, later)
+        _prefetch(pairs, 2 * later)
+        word, gradient, mass = words[row], pairs[row, 0], pairs[row, 1]
+        for feature in range(GROUP):  # a constant, so that the loop is unrolled
+            if feature >= features:
+                break
+            own = word >> 8 * feature & 255
+            _add_pair(cells, feature * cells.shape[1] + own, gradient, mass)
+
+
+@inlined
+def fill(cells: Array, counts: Array, words: Array, rows: Array, pairs: Array) -> None:
+    """Make the (features, bins, 2) histograms of one group from some of the rows."""
+    for feature in range(len(counts)):
         for own in range(counts[feature]):
             cells[feature, own, 0] = cells[feature, own, 1] = 0
-    for place in range(len(rows)):
-        row, gradient, mass = bins[rows[place]], pairs[place, 0], pairs[place, 1]
-        for feature in range(GROUP):  # a constant, so that the loop is unrolled
-            if feature < features:
-                _add_pair(cells, feature * stride + row[feature], gradient, mass)
+    _add_rows(cells, len(counts), words, rows, pairs)
 
 
 @inlined

@@ -11,7 +11,7 @@ import numpy as np
 
 from separatrix_server.learning.compiled import inlined, lean_kernel
 from separatrix_server.learning.model import Array
-from separatrix_server.learning.trees.columns import GROUP, Bins
+from separatrix_server.learning.trees.columns import Bins
 from separatrix_server.learning.trees.histograms import (
     TIE,
     Rules,
@@ -72,7 +72,6 @@ class Workspace(NamedTuple):
     order: Array  # the rows; a leaf is a range of them
     spare: Array
     pairs: Array  # (rows, 2) by row
-    gathered: Array  # (rows, 2) in `order`, for the leaves that are about to be counted
     histograms: Array  # (kept + 1, features, bins, 2) by leaf; the last is scratch
     leaves: Array
     cuts: Array  # the best of each leaf; its sums are those of the left side
@@ -81,14 +80,13 @@ class Workspace(NamedTuple):
 
     @staticmethod
     def empty(columns: Bins, leaves: int) -> "Workspace":
-        groups, rows, _ = columns.bins.shape
+        groups, rows = columns.words.shape
         # The padding keeps the histograms of a group out of each other's cache sets.
         shape = len(columns.counts), int(columns.counts.max()) + 5, 2
         kept = min(leaves, HISTOGRAM_BYTES // (16 * shape[0] * shape[1]))
         return Workspace(
             np.empty(rows, np.uint32),
             np.empty(rows, np.uint32),
-            np.empty((rows, 2), np.int64),
             np.empty((rows, 2), np.int64),
             np.empty((kept + 1, *shape), np.int64),
             np.zeros(leaves, _LEAF),
@@ -122,9 +120,7 @@ def plant(work: Workspace, lesson: Lesson, rules: Rules, out: Round, label: int)
         p, scale, count = probabilities[row], lesson.scales[row], lesson.counts[row]
         gradient = int((p - (lesson.y[row] == label)) * scale)
         mass = int(p * (1 - p) * scale) << rules.count_bits | count
-        work.order[row] = row
-        work.pairs[row, 0] = work.gathered[row, 0] = gradient
-        work.pairs[row, 1] = work.gathered[row, 1] = mass
+        work.order[row], work.pairs[row, 0], work.pairs[row, 1] = row, gradient, mass
         gradients += gradient
         masses += mass
     root = work.leaves[0]
@@ -155,7 +151,7 @@ def search(work: Workspace, columns: Bins, rules: Rules, groups: slice) -> None:
     # The larger leaf has its parent's number, and so its parent's histogram if that was kept.
     by_subtraction = 0 <= large < kept and _divisible(work.leaves[large], rules)
     for group in range(groups.start, groups.stop):
-        own = slice(group * GROUP, (group + 1) * GROUP)
+        own = slice(group * columns.width, (group + 1) * columns.width)
         counts = columns.counts[own]
         for which in range(1 + (large >= 0)):
             leaf, offer = work.leaves[work.fresh[which]], work.offers[which, group]
@@ -166,13 +162,13 @@ def search(work: Workspace, columns: Bins, rules: Rules, groups: slice) -> None:
             if which == 1 and by_subtraction:
                 subtract(cells, work.histograms[min(small, kept)][own], counts)
             elif divisible or by_subtraction:
-                rows = slice(leaf["start"], leaf["end"])
-                fill(cells, counts, columns.bins[group], work.order[rows], work.gathered[rows])
+                rows = work.order[leaf["start"] : leaf["end"]]
+                fill(cells, counts, columns.words[group], rows, work.pairs)
             # The root is cut even for no gain, since the gain may lie one level down, as in XOR.
             offer["score"], offer["feature"] = _score(leaf, rules) if large >= 0 else -1.0, -1
             for feature in range(len(counts) * divisible):
                 used = cells[feature][: counts[feature]]
-                try_cuts(used, group * GROUP + feature, leaf, rules, offer)
+                try_cuts(used, own.start + feature, leaf, rules, offer)
 
 
 @inlined
@@ -194,24 +190,16 @@ def _best_leaf(work: Workspace, rules: Rules, leaves: int) -> int:
 
 @inlined
 def _partition(rows: Array, spare: Array, columns: Bins, cut: Record) -> int:
-    bins, lane, last = columns.bins[cut["feature"] // GROUP], cut["feature"] % GROUP, cut["bin"]
-    left = 0
+    group, lane = divmod(cut["feature"], columns.width)
+    words, last, left = columns.words[group], cut["bin"], 0
     for place in range(len(rows)):
         row = rows[place]
         rows[np.uint64(left)] = spare[np.uint64(place - left)] = row
-        left += bins[row, np.uint64(lane)] <= last
+        left += words[row] >> 8 * lane & 255 <= last
     right = rows[left:]
     for place in range(len(right)):
         right[place] = spare[place]
     return left
-
-
-@inlined
-def _gather(work: Workspace, leaf: Record) -> None:
-    rows, gathered = work.order[leaf["start"] : leaf["end"]], work.gathered[leaf["start"] :]
-    for place in range(len(rows)):
-        row = rows[place]
-        gathered[place, 0], gathered[place, 1] = work.pairs[row, 0], work.pairs[row, 1]
 
 
 @lean_kernel
@@ -237,9 +225,6 @@ def branch(work: Workspace, columns: Bins, rules: Rules, out: Round, label: int)
     left["mass"], right["mass"] = cut["mass"], right["mass"] - cut["mass"]
     out.splits[label, split, LEFT], out.splits[label, split, RIGHT] = ~on_left, ~on_right
     work.fresh[0], work.fresh[1], out.leaves[label] = small, large, small + 1
-    _gather(work, work.leaves[small])
-    if large >= len(work.histograms) - 1:
-        _gather(work, work.leaves[large])
     return small + 1 < len(work.leaves)
 
 
@@ -262,6 +247,6 @@ def grow(work: Workspace, lesson: Lesson, rules: Rules, out: Round, labels: slic
         plant(work, lesson, rules, out, label)
         growing = True
         while growing:
-            search(work, lesson.columns, rules, slice(0, len(lesson.columns.bins)))
+            search(work, lesson.columns, rules, slice(0, len(lesson.columns.words)))
             growing = branch(work, lesson.columns, rules, out, label)
         reap(work, lesson, rules, out, label)
