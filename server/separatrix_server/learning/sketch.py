@@ -33,12 +33,17 @@ class Sketch(NamedTuple):
     def arrays(self) -> dict[str, Array]:
         return {"class_counts": self.counts, **store_rows("class_means", self.means)}
 
-    def merged(self, other: "Sketch") -> "Sketch":
+    def with_means_merged(self, other: "Sketch") -> "Sketch":
+        """Enough for `arrays`. The variance, which costs a pass over every column, is left."""
         counts = self.counts + other.counts
         means = sparse.csr_array(
             self.means.multiply((self.counts / counts)[:, None])
             + other.means.multiply((other.counts / counts)[:, None])
         )
+        return self._replace(counts=counts, means=means)
+
+    def merged(self, other: "Sketch") -> "Sketch":
+        counts, means, _ = self.with_means_merged(other)
         share = other.counts.sum() / counts.sum()
         variance = (1 - share) * (self.variance + share * (self.mean - other.mean) ** 2)
         return Sketch(counts, means, variance + share * other.variance)

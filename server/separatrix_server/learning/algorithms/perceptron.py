@@ -91,7 +91,7 @@ class _LinearSpace:
             ]
             old = parent_sketch(parent, problem.classes, problem.x.shape[1])
             problem = with_old_classes(problem, old._replace(counts=np.sign(old.counts)))
-            self._sketch = old.merged(self._sketch)
+            self._sketch = old.with_means_merged(self._sketch)
         self.problem = problem
         self.x, self._columns = used_columns(problem.x)
 
