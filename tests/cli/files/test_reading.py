@@ -121,6 +121,8 @@ def test_another_encoding_is_read_when_it_is_named(save):
 
 NUMBERS = "".join(f"{i}.5,a\n" for i in range(300))
 REFUSED = {
+    "line 3 repeats the header": "city,kind\nOslo,a\ncity,kind\nRome,b\n",
+    "read as one column; see --separator": "h w kind\n1 2 a\n3 4 b\n",
     "line 3: 4 field": "h,w,kind\n3,8,a\n4,9,b,x\n",
     "line 2: 'x' is beyond the header": "h,w,kind\n3,8,a,x\n4,9,b,\n",
     "line 4: 2 field": "h,w,kind\n3,8,a\n\n4,b\n5,6,a\n",
@@ -279,6 +281,36 @@ def test_libsvm_agrees_with_scikit_learns_writer(tmp_path, zero_based):
     examples = read_examples(path, FileOptions(), LabelOptions(), Schema())
     np.testing.assert_array_equal(examples.features.toarray(), X)
     assert examples.labels.tolist() == [1, -1, 1]
+
+
+def test_a_number_cell_is_not_reread_by_the_decimal_comma_of_a_text_cell(save):
+    sheet = [["mass", "kind"], [1.125, "a"], ["2,5", "b"]]
+    assert read(save({"data": sheet}))[0] == {"mass": [1.125, 2.5]}
+
+
+def test_only_unnamed_row_numbers_are_left_out(save):
+    rows = ",mass,kind\n0,1,a\n1,9,b\n"
+    assert list(read(save(rows))[0]) == ["mass"]
+    assert list(read(save(rows), schema=Schema({"column_1": "number"}))[0]) == ["column_1", "mass"]
+    assert list(read(save("column_1" + rows))[0]) == ["column_1", "mass"]
+
+
+def test_json_labels_of_two_types_are_not_merged(save):
+    path = save('{"x": 1, "kind": 1}\n{"x": 2, "kind": "1"}\n', "rows.jsonl")
+    with pytest.raises(InvalidInput, match="mix types"):
+        read(path)
+    assert read(path, labelling={"text_labels": True})[1] == ["1", "1"]
+
+
+def test_a_nested_record_gives_a_column_for_each_field(save):
+    path = save('{"size": {"h": 1, "w": 2}, "kind": "a"}\n', "rows.jsonl")
+    assert read(path)[0] == {"size.h": [1], "size.w": [2]}
+
+
+def test_a_wide_table_is_found_under_its_padded_titles(save):
+    frame = pd.DataFrame(np.arange(24_000).reshape(12, 2_000) / 4).add_prefix("g").assign(kind="a")
+    table, _ = read(save(("Title" + "," * 2_000 + "\n") * 20 + frame.to_csv(index=False)))
+    assert table == frame.drop(columns="kind").to_dict("list")
 
 
 def test_libsvm_rows_to_predict_take_the_models_width(save):

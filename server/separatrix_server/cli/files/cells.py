@@ -31,6 +31,8 @@ class Cells:
     unit: str = "line"  # what `lines` counts
     has_header: bool = True
     typed: bool = False  # the format tells the number 1 from the text "1"
+    mixed: frozenset[str] = frozenset()  # the columns of such a format that hold several types
+    unnamed: frozenset[str] = frozenset()  # the names made up for gaps in a header
 
     def where(self, row: int, column: int | None = None) -> str:
         place = f"{self.source}, {self.unit} {self.lines[row]}"
@@ -61,6 +63,8 @@ class Cells:
 
     def _lacks(self, name: str) -> InvalidInput:
         message = f"{self.source} has no column {name!r}."
+        if len(self.names) == 1 and self.unit == "line" and not self.typed:
+            message += " It was read as one column; see --separator and --format."
         if not self.has_header:
             return InvalidInput(
                 f"{message} It seems to have no header, so its {len(self.names)} columns go by "
@@ -127,4 +131,11 @@ def column_of(values: Sequence[Any]) -> pa.ChunkedArray:
     if types and any(types <= family for family in ({int, float}, {bool}, {date, datetime})):
         with suppress(OverflowError, pa.ArrowInvalid):  # an integer that the type cannot hold
             return pa.chunked_array([pa.array(values)])
-    return pa.chunked_array([pa.array([spelled(v) or None for v in values], pa.large_string())])
+    texts = [spelled(value) or None for value in values]
+    if float in types and any("," in value for value in values if isinstance(value, str)):
+        # Beside the text "2,5", the number 1.125 would be read as 1125. 1.1250 cannot be.
+        texts = [
+            f"{text}0" if isinstance(value, float) and f"{text}"[-4:-3] == "." else text
+            for value, text in zip(values, texts, strict=True)
+        ]
+    return pa.chunked_array([pa.array(texts, pa.large_string())])

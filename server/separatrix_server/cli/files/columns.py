@@ -29,7 +29,8 @@ from separatrix_server.features.spelling import (
 # A quantity is a number that may carry a unit, such as 12 kg. With None, the cells decide.
 Wanted: TypeAlias = ColumnKind | Literal["quantity"] | None
 
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS = 500
+_THREADED_ROWS = 5_000  # in shorter columns, threads only fight over the interpreter
 _ADVICE = {
     "decimal": "Pass --decimal point or --decimal comma.",
     "day_first": "Pass --dates day-first or --dates month-first.",
@@ -43,7 +44,8 @@ def read_table(cells: Cells, kinds: Sequence[Wanted], options: FileOptions) -> T
         None if options.dates is None else options.dates == "day-first",
     )
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        read = list(pool.map(lambda at: _read(cells, at, kinds[at], given), range(len(kinds))))
+        each = pool.map if len(cells.lines) > _THREADED_ROWS else map
+        read = list(each(lambda at: _read(cells, at, kinds[at], given), range(len(kinds))))
     if given.decimal is None and any(spelling.decimal == "," for _, spelling in read):
         for at, (column, spelling) in enumerate(read):
             if column.kind == "number" and spelling.decimal is None:
@@ -88,15 +90,16 @@ def _read_plain(
     """Plain numbers and ISO dates, which Arrow reads without making a Python string of each."""
     if kind not in (None, "number", "date"):
         return None
-    sample = source.take(np.arange(0, len(source), len(source) // _SAMPLE_ROWS + 1)).drop_null()
-    distinct, counts = sample.value_counts().flatten()
-    texts = distinct.to_pylist()
-    if not texts:
+    step = len(source) // _SAMPLE_ROWS + 1
+    sample = source if step == 1 else source.take(np.arange(0, len(source), step))
+    if sample.null_count == len(sample):
         return None
-    numbers = kind != "date" and given.decimal != "," and _cast(name, distinct, "number")
-    if numbers and not any(map(is_code, texts)):
-        column = _cast(name, source, "number")
+    numbers = kind != "date" and given.decimal != "," and _cast(name, sample, "number")
+    if numbers and not _holds_codes(sample, numbers):
+        column = numbers if step == 1 else _cast(name, source, "number")
         return (column, given) if column else None
+    distinct, counts = sample.drop_null().value_counts().flatten()
+    texts = distinct.to_pylist()
     kind = kind or guess_kind(texts, counts.to_numpy())
     if kind not in ("number", "date"):
         return None
@@ -111,7 +114,12 @@ def _read_plain(
     return (column, spelling) if column else None
 
 
-def _cast(name: str, texts: pa.Array | pa.ChunkedArray, kind: ColumnKind) -> Column | None:
+def _holds_codes(texts: pa.ChunkedArray, numbers: Column) -> bool:
+    whole = np.flatnonzero(numbers.values == np.rint(numbers.values))
+    return len(whole) > 0 and any(map(is_code, texts.take(whole).unique().to_pylist()))
+
+
+def _cast(name: str, texts: pa.ChunkedArray, kind: ColumnKind) -> Column | None:
     try:
         column = to_column(name, texts.cast("float64" if kind == "number" else "timestamp[us]"))
     except pa.ArrowInvalid:

@@ -38,6 +38,11 @@ def read_labels(
 ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """The labels of the rows that have one, and which rows do. A model's `classes` set the type."""
     source = cells.columns[at]
+    if cells.names[at] in cells.mixed and not (options.text_labels or classes):
+        raise InvalidInput(
+            f'{cells.source}: the labels in {cells.names[at]!r} mix types, such as 1 and "1". '
+            "Give them one type, or pass --text-labels to read them all as text."
+        )
     if pa.types.is_dictionary(source.type):
         source = source.cast(source.type.value_type)
     coded = source.dictionary_encode(null_encoding="encode").combine_chunks()

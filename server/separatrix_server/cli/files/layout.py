@@ -1,17 +1,21 @@
 """Where the table is in a grid of cells: its titles, its header and its edges."""
 
 import re
+from bisect import bisect
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
+import pyarrow.compute as pc
 
-from separatrix_server.cli.files.cells import Cells, blank, spelled
+from separatrix_server.cli.files.cells import Cells, blank, holds_text, spelled
 from separatrix_server.cli.terminal import note
 from separatrix_server.errors import InvalidInput
 from separatrix_server.features.spelling import MISSING_WORDS, normal_name
 
 HEAD_ROWS = 100
+_HEAD_CELLS = 20_000  # which tell as much in a few wide rows as in many narrow ones
 _NUMBER_OR_DATE = re.compile(r"[-+−]?[.,]?\d[\d\s.,:/'+-]*(?:[et][\d.:+-]+z?)?")
 _TOTALS = ("total", "totals", "sum", "grand total")
 
@@ -30,7 +34,8 @@ class Layout:
 
 def find_layout(head: Sequence[Row], expected: Collection[str], header: bool | None) -> Layout:
     """Read the first rows of a grid, none of them empty. `expected` names should be in a header."""
-    rows = [[normal_name(cell) for cell in row] for row in head]
+    enough = bisect(list(accumulate(len(row) - row.count("") for row in head)), _HEAD_CELLS)
+    rows = [[normal_name(cell) for cell in row] for row in head[: enough + 3]]
     filled = [sum(map(bool, row)) for row in rows]
     wide = [2 * count > max(filled) for count in filled]
     wanted = set(map(normal_name, expected))
@@ -92,9 +97,12 @@ def frame(grid: Cells, layout: Layout) -> Cells:
     else:
         # Without names a column is known by its position, so only trailing ones can go.
         unused = [at for at in unused if at > max(used.keys() - unused)]
-    names = (f"column_{at + 1}" if at in used else header[at] for at in range(len(grid.columns)))
-    cells = replace(grid, names=tuple(names), has_header=bool(header)).without(unused)
+    places = range(len(grid.columns))
+    names = tuple(f"column_{at + 1}" if at in used else header[at] for at in places)
+    made_up = frozenset(names[at] for at in unnamed if header)
+    cells = replace(grid, names=names, has_header=bool(header), unnamed=made_up).without(unused)
     _refuse_totals(cells := _without_last_empty_rows(cells))
+    _refuse_second_header(cells)
     return cells
 
 
@@ -102,6 +110,8 @@ def _without_last_empty_rows(cells: Cells) -> Cells:
     used = np.flatnonzero(~cells.empty_rows())
     if not len(used):
         raise InvalidInput(f"{cells.source} has a header but no rows")
+    if skipped := len(cells.lines) - 1 - used[-1]:
+        note(f"{cells.source}: skipped {skipped} empty row(s) below the table.")
     return cells.rows(np.arange(len(cells.lines)) <= used[-1])
 
 
@@ -110,3 +120,15 @@ def _refuse_totals(cells: Cells) -> None:
     last = spelled(first[-1].as_py())
     if normal_name(last) in _TOTALS and first.to_pylist().count(last) == 1 and len(cells.names) > 1:
         raise InvalidInput(f"{cells.where(-1)}: {last!r} begins a row of totals. Remove the row.")
+
+
+def _refuse_second_header(cells: Cells) -> None:
+    """Files joined end to end repeat their header, which would add a class or a category."""
+    if len(cells.names) < 2 or not all(map(holds_text, cells.columns)):
+        return
+    same = np.ones(len(cells.lines), bool)
+    for name, column in zip(cells.names, cells.columns, strict=True):
+        same &= pc.equal(column, name).fill_null(False).to_numpy()
+        if not same.any():
+            return
+    raise InvalidInput(f"{cells.where(int(same.argmax()))} repeats the header. Remove the row.")

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ def read_records(path: Path, encoding: str | None) -> Cells:
     for row, (number, record) in enumerate(records.items()):
         if not isinstance(record, dict):
             raise InvalidInput(f'{path}, {unit} {number}: not a record like {{"name": value}}')
-        for key, value in record.items():
+        for key, value in _flattened(record):
             if key not in values:
                 name = names.setdefault(normal_name(key), key)
                 values[key] = values.get(name) or [None] * len(records)
@@ -35,9 +36,23 @@ def read_records(path: Path, encoding: str | None) -> Cells:
     if not names:
         raise InvalidInput(f"{path} is empty")
     columns = tuple(column_of(values[name]) for name in names.values())
-    return Cells(
-        str(path), tuple(names.values()), columns, np.array(list(records)), unit, typed=True
-    )
+    mixed = frozenset(name for name in names.values() if _mixes_types(values[name]))
+    numbers = np.array(list(records))
+    return Cells(str(path), tuple(names.values()), columns, numbers, unit, typed=True, mixed=mixed)
+
+
+def _mixes_types(values: list[Any]) -> bool:
+    kinds = {int if kind is float else kind for kind in set(map(type, values))}
+    return len(kinds - {type(None)}) > 1
+
+
+def _flattened(record: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """{"size": {"height": 3}} has the column size.height."""
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield from ((f"{key}.{inner}", cell) for inner, cell in _flattened(value))
+        else:
+            yield key, value
 
 
 def _parse(text: str, path: Path, first_line: int) -> Any:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from separatrix_server.cli.files.cells import Cells
@@ -54,7 +55,10 @@ def read_examples(
         labels, labelled = _read_targets(cells, 0, options, labelling, schema)
         return Examples(matrix[labelled], labels)
     if labelling.target is None:
-        raise InvalidInput(f"pass --target with the column of {path} that holds the labels")
+        raise InvalidInput(
+            f"pass --target with the column of {path} that holds the labels, "
+            "or --format libsvm if it is a LIBSVM file"
+        )
     cells = load_cells(path, options, [labelling.target, *schema.columns])
     if (empty := cells.empty_rows()).any():
         note(f"{cells.source}: skipped {empty.sum()} empty row(s) within the table.")
@@ -122,6 +126,7 @@ def _read_features(cells: Cells, aside: list[int], options: FileOptions, schema:
     if not cells.names:
         raise InvalidInput(f"{cells.source} has no columns left to be the features")
     if schema.inputs is None:
+        cells = cells if "column_1" in schema.columns else _without_row_numbers(cells)
         chosen = {cells.named(name): word for name, word in schema.columns.items()}
         kinds = [_kind(chosen[at]) if at in chosen else None for at in range(len(cells.names))]
         return read_table(cells, kinds, options)
@@ -134,6 +139,19 @@ def _read_features(cells: Cells, aside: list[int], options: FileOptions, schema:
     used = {name: word for name, word in schema.columns.items() if word != "ignore"}
     cells = replace(cells.select([cells.named(name) for name in used]), names=tuple(used))
     return read_table(cells, [_kind(word) for word in used.values()], options)
+
+
+def _without_row_numbers(cells: Cells) -> Cells:
+    """pandas and R save row numbers under no name. In a sorted file they give the labels away."""
+    if not (cells.names[0] == "column_1" and "column_1" in cells.unnamed and len(cells.names) > 1):
+        return cells
+    first = cells.columns[0].cast("string")
+    if first.null_count or len(first.unique()) < len(first):
+        return cells
+    if not pc.all(pc.ascii_is_decimal(first)).as_py():
+        return cells
+    note(f"{cells.source}: left out the unnamed row numbers; --column column_1=number keeps them.")
+    return cells.without([0])
 
 
 def _kind(column_type: str) -> Wanted:

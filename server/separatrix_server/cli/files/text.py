@@ -1,6 +1,7 @@
 """A file's bytes as text."""
 
 import gzip
+import logging
 import zlib
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from bs4.dammit import UnicodeDammit
 
 from separatrix_server.cli.terminal import note
 from separatrix_server.errors import InvalidInput
+
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of what is refused below
 
 
 def read_text(path: Path, encoding: str | None) -> str:
