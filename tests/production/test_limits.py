@@ -86,6 +86,10 @@ def test_overload_is_refused_while_health_and_predict_answer(client, call, name)
             stack.callback(job.cancel)
         refusal = call.refusal("Train", name="busy", data=examples(*THREE_POINTS))
         assert refusal[0] == "RESOURCE_EXHAUSTED" and "MAX_QUEUED_JOBS" in refusal[1]
+        kept = call("UploadDataset", chunk=examples(*THREE_POINTS), single_use=True).dataset_id
+        for _ in range(2):  # the second try still finds its data set
+            assert call.refusal("Train", name="busy", dataset_id=kept) == refusal
+        client.delete_dataset(kept)
 
         def watch():
             stream = call.send(
@@ -136,6 +140,34 @@ def test_the_cache_drops_the_least_recently_used_model(server, client, name):
     assert cache.size <= 2.5 * size
     assert cache.get(f"{name}:1") is first and cache.get(f"{name}:2") is not second
     store.database.close()
+
+
+def test_the_cache_lets_go_of_a_version_once_no_alias_names_it(server, client, name):
+    client.train(name, *THREE_POINTS, "nearest_centroid")
+    store = open_store(server.data_dir)
+    cache = ModelCache(store, 2**30)
+    client.set_alias(name, "first")
+    size = cache.get(name).size
+    for version in range(2, 7):
+        client.update(name, *THREE_POINTS)
+        cache.refresh(name)
+        assert cache.get(name).record.version == version
+    assert 1.5 * size < cache.size < 2.5 * size
+    store.database.close()
+
+
+def test_chunks_that_share_no_columns_cannot_claim_a_huge_table(server, call):
+    def chunk(number, rows, columns):
+        request = request_for("UploadDataset", chunk={"labels": {"ints": [0] * rows}})
+        for column in range(columns):
+            request.chunk.features.table.columns.add(
+                name=f"{number}.{column}", numbers=bytes(8 * rows)
+            )
+        return request
+
+    with pytest.raises(grpc.RpcError, match="1,001 different columns"):
+        call.send("UploadDataset", iter([chunk(0, 10_000, 1), chunk(1, 1, 1000)]))
+    assert not any((server.data_dir / "datasets").iterdir())
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")

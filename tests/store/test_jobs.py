@@ -24,6 +24,33 @@ def test_a_repeated_request_is_the_same_job_and_another_payload_is_refused(clien
     assert len(client.versions(name)) == 1
 
 
+def test_a_repeated_update_is_the_same_job_whatever_became_of_its_model(client, name):
+    client.train(name, *THREE_POINTS, "nearest_centroid")
+    first = client.update(name, *THREE_POINTS, request_id=name)
+    client.delete(name)
+    assert client.update(name, *THREE_POINTS, request_id=name).job_id == first.job_id
+
+
+def test_a_stopped_challenger_is_kept_though_the_live_version_has_changed(client, name):
+    for _ in range(2):
+        client.train(name, *THREE_POINTS, "nearest_centroid")
+    x, y = blobs(2000, classes=2, distance=0)
+    job = client.submit(name, x, y, "perceptron", {"max_epochs": 10**12}, promote="if_better")
+    running(job)
+    client.rollback(name)
+    job.cancel(keep=True)
+    model = job.result()
+    assert (model.version, model.live, client.model(name).version) == (3, False, 1)
+    assert "live version changed" in model.notes[-1]
+
+
+def test_a_worker_leaves_sigterm_to_its_server(server, client, name):
+    job = running(submit_endless(client, name))
+    for worker in server.workers():
+        worker.terminate()
+    assert (job.cancel(keep=True).state, job.refresh().attempt) == ("succeeded", 1)
+
+
 def test_cancel_leaves_no_version(client, name):
     job = running(submit_endless(client, name))
     assert job.cancel().state == "cancelled"

@@ -1,15 +1,17 @@
 """Sees one claimed job through one worker."""
 
+import logging
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from separatrix.v1.training_pb2 import PROMOTION_IF_BETTER, TrainRequest, UpdateRequest
 from separatrix_server.app.job_feed import JobFeed
 from separatrix_server.app.metrics import WORKERS_LOST
 from separatrix_server.app.outcomes import Outcomes, Overtaken, store_progress
-from separatrix_server.errors import NotFound, OverLimit, Unavailable, byte_count
-from separatrix_server.logs import as_refusal
+from separatrix_server.errors import Damaged, NotFound, OverLimit, Unavailable, byte_count
+from separatrix_server.logs import as_refusal, log
 from separatrix_server.registry import jobs, versions
 from separatrix_server.registry.directory import remove
 from separatrix_server.registry.jobs import RUNNING, Claim, LeaseLost
@@ -92,7 +94,8 @@ class Attempt:
         if status is None or (status.state, status.attempt) != (RUNNING, task.attempt):
             raise LeaseLost
         if status.stop_and_keep:
-            task.keep_signal.touch()
+            with suppress(FileNotFoundError):  # a plain cancel has come since
+                task.keep_signal.touch()
         if self._worker.memory() > task.limits.memory + _WORKER_BYTES:
             raise OverLimit(
                 f"the fit used more than its {byte_count(task.limits.memory)} of memory "
@@ -122,9 +125,9 @@ class Attempt:
     def _conclude(self, task: Task, ending: Ending) -> None:
         progress, result = ending
         if not isinstance(result, Fitted):
-            with self._database.read() as sql:  # a parent that was deleted is not damaged
-                for version in filter(None, [task.parent]):
-                    versions.find(sql, Reference(task.name, version.record.version, None))
+            if task.parent and isinstance(result, Damaged):
+                with self._place.store.unless_deleted(task.parent.record):
+                    raise result
             return self._place.outcomes.fail(self._lease, result, progress)
         try:
             return self._place.outcomes.succeed(
@@ -160,6 +163,7 @@ class Attempt:
         if isinstance(error, WorkerLost):
             self._working = False
             WORKERS_LOST.inc()
+            log("worker died", logging.WARNING, job=self._lease.job_id, cause=str(error))
             outcomes.retry(self._lease, self._claim.crashes + 1, str(error))
         elif isinstance(error, Overtaken | Unavailable):
             outcomes.retry(self._lease)

@@ -20,7 +20,7 @@ def sweep(store: Store, settings: Settings, nothing_in_flight: bool = False) -> 
     """A file is written before its row, so a recent one without a row is left alone."""
     directory, now = store.directory, time.time()
     abandoned = now - settings.abandoned_seconds
-    with store.database.write() as sql:
+    with store.database.write(urgent=True) as sql:
         idle = datasets.drop_idle(sql, abandoned, now - settings.dataset_idle_seconds)
     for dataset_id in idle:
         remove(directory.datasets / dataset_id)

@@ -16,6 +16,7 @@ from separatrix_server.registry.store import Store
 # Besides its arrays, a model holds Python objects, and tables that it derives from them.
 _OVERHEAD_BYTES = 2**15
 _BYTES_FOR_EACH_STORED = 2
+_MOST_LOADED = 10_000  # one query lists them all, and a database takes only so many parameters
 
 
 @dataclass(slots=True)
@@ -67,12 +68,8 @@ class ModelCache:
             key = (record.name, record.version)
             loaded = self._loaded.get(key)
             if loaded is None:
-                try:
+                with self._store.unless_deleted(record):
                     pipeline = load_model(self._store.directory.models, file, record)
-                except Exception:
-                    with self._store.database.read() as sql:  # deleted meanwhile is not damaged
-                        versions.find(sql, Reference(*key, None))
-                    raise
                 size = _OVERHEAD_BYTES + _BYTES_FOR_EACH_STORED * file.size
                 loaded = Loaded(record, pipeline, size, self.lookups)
                 self._admit(key, loaded)
@@ -84,7 +81,7 @@ class ModelCache:
             if self._loaded.setdefault(key, loaded) is loaded:
                 self.size += loaded.size
             # The newcomer stays even if it alone is too large, or each call would read it again.
-            while self.size > self._capacity and len(self._loaded) > 1:
+            while len(self._loaded) > (1 if self.size > self._capacity else _MOST_LOADED):
                 others = (other for other in self._loaded if other != key)
                 self._evict(min(others, key=lambda other: self._loaded[other].last_use))
 
@@ -109,9 +106,12 @@ class ModelCache:
             self._names.pop(name, None)  # known to be behind: the next call must ask again
             raise
         with self._lock:
-            if name not in self._names or self._names[name].revision < fresh.revision:
+            known, superseded = self._names.get(name, _Name(-1, {})), set[int]()
+            if known.revision < fresh.revision and self._versions_of(name):
                 self._names[name] = fresh
-            for version in deleted:
+                # Otherwise a stream of updates would fill the cache with versions of no more use.
+                superseded = set(known.aliases.values()) - set(fresh.aliases.values())
+            for version in deleted | superseded:
                 self._evict((name, version))
 
     def follow_others(self) -> None:

@@ -56,7 +56,7 @@ def _as_imported(record: ModelVersion, pipeline: Pipeline) -> None:
 class Models:
     def __init__(self, store: Store, settings: Settings, cache: ModelCache) -> None:
         self._database, self._directory = store.database, store.directory
-        self._settings, self._cache = settings, cache
+        self._store, self._settings, self._cache = store, settings, cache
 
     def get(self, model: str) -> ModelVersion:
         with self._database.read() as sql:
@@ -84,8 +84,8 @@ class Models:
             return versions.list_moves(sql, check_name(name), page)
 
     @contextmanager
-    def _changing(self, name: str) -> Iterator[Connection]:
-        with self._database.write() as sql:
+    def _changing(self, name: str, urgent: bool = True) -> Iterator[Connection]:
+        with self._database.write(urgent=urgent) as sql:
             yield sql
         self._cache.refresh(name)
 
@@ -156,7 +156,7 @@ class Models:
         if keep < 0 or not 0 <= days < math.inf:
             raise InvalidInput("keep_versions and older_than_days must be finite and not negative")
         name, before = request.name and check_name(request.name), time.time() - days * 86_400
-        with self._database.write() as sql:
+        with self._database.write(urgent=True) as sql:
             if name and not versions.revision_of(sql, name):
                 raise NotFound(f"there is no model {name!r}", "MODEL_NOT_FOUND")
             old, ended = (
@@ -181,9 +181,11 @@ class Models:
 
     def export(self, model: str) -> Iterator[bytes]:
         with self._database.read() as sql:
-            record, file = versions.find(sql, parse_reference(model))
-        load_model(self._directory.models, file, record)  # a damaged file must not pass for a copy
-        return file_chunks(self._directory.models / file.name)
+            version = versions.find(sql, parse_reference(model))
+        with self._store.unless_deleted(version.record):
+            # A damaged file must not pass for a copy.
+            load_model(self._directory.models, version.file, version.record)
+            yield from file_chunks(self._directory.models / version.file.name)
 
     def import_model(
         self, chunks: Iterable[bytes], name: str, hold: bool
@@ -202,7 +204,7 @@ class Models:
         check_shape(self._settings, 0, record.inputs, 0)
         check_class_count(len(pipeline.classes), self._settings.max_classes)
         file = save_model(self._directory.models, pipeline, record)
-        with self._changing(record.name) as sql:
+        with self._changing(record.name, urgent=False) as sql:
             revision = versions.add(sql, record, file, None if hold else "import")
         log("version imported", model=record.name, version=record.version)
         return record, revision

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from sqlalchemy import Connection
 
-from separatrix.v1.model_pb2 import ModelVersion
+from separatrix.v1.model_pb2 import STOP_REASON_STOPPED, ModelVersion
 from separatrix.v1.training_pb2 import (
     JOB_STATE_CANCELLED,
     JOB_STATE_FAILED,
@@ -35,6 +35,7 @@ from separatrix_server.workers.messages import Fitted, Progress
 MOST_CRASHES = 3
 # Servers also die for reasons that are not the job's, but no job may take them down for ever.
 _MOST_ATTEMPTS = 100
+_MOST_CONTESTS = 3  # of one `if_better` job, against a live version that keeps changing
 
 
 class Overtaken(Exception):
@@ -47,6 +48,13 @@ def store_progress(sql: Connection, lease: Lease, progress: Progress) -> None:
     if progress.sample:
         jobs.hold(sql, lease, attempt=lease.attempt)
         jobs.keep_sample(sql, lease.job_id, progress.sample)
+
+
+def _runs_again(job: Job, record: ModelVersion) -> bool:
+    """Once overtaken. An update has to; a whole fit could chase a stream of updates for ever."""
+    return job.update or (
+        job.attempt < _MOST_CONTESTS and record.stop_reason != STOP_REASON_STOPPED
+    )
 
 
 def _goes_live(promote: int, job: Job) -> bool:
@@ -69,9 +77,11 @@ class Outcomes:
         self._store, self._settings, self._cache, self._feed = store, settings, cache, feed
 
     @contextmanager
-    def _changing(self, job_id: str, lease: Lease | None) -> Iterator[tuple[Connection, Job]]:
+    def _changing(
+        self, job_id: str, lease: Lease | None, urgent: bool = True
+    ) -> Iterator[tuple[Connection, Job]]:
         """Store the job if the block ends it, and tell whoever needs to know."""
-        with self._store.database.write() as sql:
+        with self._store.database.write(urgent=urgent) as sql:
             if lease:
                 jobs.hold(sql, lease, attempt=lease.attempt)
             job = jobs.get(sql, job_id)
@@ -111,17 +121,21 @@ class Outcomes:
         premises: dict[str, int],
     ) -> None:
         """Store the version. `premises` are the aliases that the fit took as given."""
-        with self._changing(lease.job_id, lease) as (sql, job):
-            if premises:
-                current = versions.aliases_of(sql, job.name)
-                if any(current.get(alias, 0) != version for alias, version in premises.items()):
+        with self._changing(lease.job_id, lease, urgent=False) as (sql, job):
+            record = ModelVersion.FromString(fitted.record)
+            current = versions.aliases_of(sql, job.name) if premises else {}
+            if any(current.get(alias, 0) != version for alias, version in premises.items()):
+                if _runs_again(job, record):
                     raise Overtaken
+                promote = PROMOTION_NEVER
+                record.notes.append(
+                    "It was not made live, because the live version changed during the fit."
+                )
             check_room(self._settings, datasets.stored_bytes(sql) + fitted.file.size)
             store_progress(sql, lease, progress)
             if fitted.comparison is not None:
                 job.comparison.ParseFromString(fitted.comparison)
             job.state, job.promoted = JOB_STATE_SUCCEEDED, _goes_live(promote, job)
-            record = ModelVersion.FromString(fitted.record)
             record.job_id, record.parent_version = job.id, parent_version
             cause = "update" if job.update else "train"
             job.revision = versions.add(sql, record, fitted.file, cause if job.promoted else None)

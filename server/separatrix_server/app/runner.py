@@ -61,8 +61,10 @@ class Runner:
         self._wait_for_work()
         if self.draining or not worker.ready():
             return
-        with self._place.store.database.write() as sql:
+        with self._place.store.database.write(urgent=True) as sql:
             claim = jobs.claim(sql, self._place.settings.lease_seconds)
+            if claim and jobs.any_claimable(sql):
+                self.wake()  # this thread may have used up the wake-up of the next job
         if claim:
             self._place.feed.changed(claim.job.id, ended=False)
             self.busy.add(worker)

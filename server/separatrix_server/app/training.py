@@ -105,13 +105,14 @@ class Training:
 
     def submit(self, request: Request) -> Job:
         fingerprint = _fingerprint(request)
-        if request.dataset_id:  # a repeat's data set may be gone, but its id is proof enough
+        if not (request.HasField("data") or request.dataset_id):
+            raise InvalidInput("the request has no rows: set `data` or `dataset_id`")
+        if request.request_id:  # a repeat's data set, or the model that it updated, may be gone
             with self._database.read() as sql:
                 earlier = jobs.earlier(sql, request.request_id)
-            if earlier and earlier.dataset_id == request.dataset_id:
+            if earlier and request.dataset_id in ("", earlier.dataset_id):
                 return _repeat(earlier, earlier.fingerprint.startswith(fingerprint))
-        if not request.WhichOneof("source"):
-            raise InvalidInput("the request has no rows: set `data` or `dataset_id`")
+        caller_has_id = bool(request.dataset_id)
         if request.data.ByteSize() > _INLINE_BYTES:
             request.dataset_id = self._uploads.upload([request.data], single_use=True).dataset_id
         if request.HasField("data"):
@@ -120,7 +121,7 @@ class Training:
             check_shape(self._settings, shape.rows, shape.features, shape.stored_bytes)
             job = self._check(request, labels, weights, None if isinstance(rows, Table) else shape)
             return self._enqueue(job, request, fingerprint)
-        with self._uploads.use(request.dataset_id) as data:
+        with self._uploads.use(request.dataset_id, caller_has_id) as data:
             shape = Shape(data.labels.rows, data.width, 0, data.size, data.form == "sparse")
             job = self._check(request, data.labels, data.weights, shape if data.width else None)
             return self._enqueue(job, request, fingerprint + data.digest)

@@ -5,7 +5,14 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from separatrix.v1 import data_pb2
-from separatrix_server.errors import InvalidInput, OverLimit, byte_count
+from separatrix_server.errors import (
+    Damaged,
+    InvalidInput,
+    OverLimit,
+    Refusal,
+    Unavailable,
+    byte_count,
+)
 from separatrix_server.registry import datasets
 from separatrix_server.registry.dataset_files import DatasetWriter, StoredDataset
 from separatrix_server.registry.directory import new_id, remove
@@ -76,28 +83,33 @@ class Uploads:
         return Uploaded(dataset_id, writer.rows, writer.columns, writer.size)
 
     @contextmanager
-    def use(self, dataset_id: str) -> Iterator[StoredDataset]:
-        """Afterwards a single-use data set is gone, unless a job has been queued on it."""
-        with self._database.write() as sql:
-            datasets.touch(sql, dataset_id)
+    def use(self, dataset_id: str, caller_has_id: bool = True) -> Iterator[StoredDataset]:
+        """Afterwards a single-use data set is gone, unless a job or a retry will need it."""
+        self._touch(dataset_id)
+        will_retry = False
         try:
             yield StoredDataset(self._folder / dataset_id)
-        except OverLimit as refusal:
-            if refusal.reason != "OVERLOADED":  # that caller will try again
+        except Damaged:
+            self._touch(dataset_id)  # deleted meanwhile is not damaged
+            raise
+        except Refusal as refusal:
+            will_retry = isinstance(refusal, Unavailable) or refusal.reason == "QUEUE_FULL"
+            raise
+        finally:
+            if not (will_retry and caller_has_id):
                 self.release(dataset_id)
-            raise
-        except BaseException:
-            self.release(dataset_id)
-            raise
-        self.release(dataset_id)
+
+    def _touch(self, dataset_id: str) -> None:
+        with self._database.write() as sql:
+            datasets.touch(sql, dataset_id)
 
     def release(self, dataset_id: str) -> None:
-        with self._database.write() as sql:
+        with self._database.write(urgent=True) as sql:
             spent = datasets.release(sql, dataset_id)
         if spent:
             remove(self._folder / dataset_id)
 
     def delete(self, dataset_id: str) -> None:
-        with self._database.write() as sql:
+        with self._database.write(urgent=True) as sql:
             datasets.mark_deleted(sql, dataset_id)
         self.release(dataset_id)

@@ -1,5 +1,6 @@
 """A consistent copy of a store that is in use, as a tar archive of a SQLite data directory."""
 
+import os
 import tarfile
 from collections.abc import Iterator
 from contextlib import closing
@@ -38,17 +39,13 @@ def _snapshot(store: Store, copy: DataDirectory) -> set[Path]:
 
 def _archive(root: Path) -> Iterator[bytes]:
     """tarfile only writes to a file, which would need the room for a second copy."""
-    for path in sorted(root.rglob("*")):
-        if path.is_file() and path.suffix != ".lock":
-            entry = tarfile.TarInfo(path.relative_to(root).as_posix())
-            entry.size, entry.mtime, entry.mode = (
-                path.stat().st_size,
-                int(path.stat().st_mtime),
-                0o600,
-            )
-            yield entry.tobuf()
-            yield from file_chunks(path)
-            yield bytes(-entry.size % tarfile.BLOCKSIZE)
+    # Listed first, so that a file which goes meanwhile is an error and not a gap in the archive.
+    for path in sorted(p for p in root.rglob("*") if p.is_file() and p.suffix != ".lock"):
+        entry, status = tarfile.TarInfo(path.relative_to(root).as_posix()), path.stat()
+        entry.size, entry.mtime, entry.mode = status.st_size, int(status.st_mtime), 0o600
+        yield entry.tobuf()
+        yield from file_chunks(path)
+        yield bytes(-entry.size % tarfile.BLOCKSIZE)
     yield bytes(tarfile.RECORDSIZE)
 
 
@@ -60,7 +57,9 @@ def backup_chunks(store: Store) -> Iterator[bytes]:
             # A file that two snapshots name and lack was not deleted meanwhile: it is lost, and
             # that must not keep the other models from being saved.
             if (missing := _snapshot(store, copy)) <= lost:
-                yield from _archive(copy.root)
+                for chunk in _archive(copy.root):
+                    os.utime(folder)  # or the janitor would take a long backup for litter
+                    yield chunk
                 return
             lost = missing
             remove(copy.root)

@@ -11,6 +11,7 @@ from filelock import FileLock
 from sqlalchemy import URL, Connection, create_engine, event, exc, inspect, make_url, text
 
 from separatrix_server.errors import Damaged, DiskFull, NotPossible, Refusal, Unavailable
+from separatrix_server.registry.reserve import lending
 
 _MIGRATIONS = Path(__file__).parent / "migrations"
 _WRITE_LOCK = 0x5E9A_7A71  # any constant: the key of PostgreSQL's advisory lock
@@ -43,8 +44,9 @@ def _refusal(error: exc.SQLAlchemyError) -> Refusal | None:
 
 
 class Database:
-    def __init__(self, location: Path | str) -> None:
-        """`location` is a SQLite file or a PostgreSQL URL."""
+    def __init__(self, location: Path | str, reserve: Path | None = None) -> None:
+        """`location` is a SQLite file or a PostgreSQL URL. SQLite keeps spare room in `reserve`."""
+        self._reserve = reserve
         self._thread_lock = threading.Lock()
         self._file_lock: FileLock | None = None
         pool: dict[str, Any] = {"pool_size": 5, "max_overflow": 10, "hide_parameters": True}
@@ -84,10 +86,11 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, *, alone: bool = True) -> Iterator[Connection]:
+    def write(self, *, alone: bool = True, urgent: bool = False) -> Iterator[Connection]:
         """A transaction that no other runs beside, so that what it reads stays true.
 
         One whose first statement is a conditional UPDATE needs no such promise: `alone=False`.
+        An `urgent` one ends, moves or deletes something, and has to work on a full disk.
         """
         with ExitStack() as stack:
             if self._file_lock:
@@ -95,6 +98,8 @@ class Database:
                 # corrupt a WAL database. Checkpoints run inside commits, which this lock covers.
                 stack.enter_context(self._thread_lock)
                 stack.enter_context(self._file_lock)
+                if urgent and self._reserve:
+                    stack.enter_context(lending(self._reserve))
             connection = stack.enter_context(self._connection())
             if self._file_lock:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -106,7 +111,7 @@ class Database:
     def migrate(self) -> None:
         """Bring the schema up to date. The write lock makes replicas take turns."""
         known = sorted(path.name[:4] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
-        with self.write() as connection:
+        with self.write(urgent=True) as connection:
             current = None
             if inspect(connection).has_table("alembic_version"):
                 current = connection.scalar(text("SELECT version_num FROM alembic_version"))

@@ -24,6 +24,8 @@ from separatrix_server.registry.mapped import map_file
 
 _EARLY_FLUSH_BYTES = 2**20
 _MOST_ENTRIES = 2**31 - 1  # sparse indices are int32
+# Joining a table's chunks fills in the columns that each lacks.
+_CELLS_ALWAYS_JOINED, _MOST_JOINED_FOR_EACH_SENT = 2**22, 16
 
 
 def _describe(chunk: Examples) -> dict[str, Any]:
@@ -48,6 +50,8 @@ class DatasetWriter:
         self._layout: dict[str, Any] = {}
         self._arrays: dict[str, tuple[str, int]] = {}  # each file's element type and length
         self._strings: dict[str, int] = {}
+        self._names: set[str] = set()  # of a table's columns, in any chunk
+        self._cells = 0
         self._digest = xxh3_128()
         self.rows = self.columns = self.size = 0
 
@@ -70,9 +74,20 @@ class DatasetWriter:
     def _length(self, name: str) -> int:
         return self._arrays.get(name, ("", 0))[1]
 
+    def _count_columns(self, table: Table) -> None:
+        self._names.update(column.name for column in table.columns)
+        self._cells += table.shape[0] * table.shape[1]
+        joined = (self.rows + table.shape[0]) * len(self._names)
+        if joined > max(_CELLS_ALWAYS_JOINED, _MOST_JOINED_FOR_EACH_SENT * self._cells):
+            raise InvalidInput(
+                f"the chunks have {len(self._names):,} different columns, and most lack most of "
+                "them; send such data as a sparse matrix"
+            )
+
     def _write_rows(self, chunk: Examples, features: data_pb2.Features) -> None:
         rows = chunk.rows
         if isinstance(rows, Table):
+            self._count_columns(rows)
             self._write("messages", np.frombuffer(features.SerializeToString(), np.uint8))
             self._write("message_ends", np.array([self._length("messages")]))
         elif isinstance(rows, np.ndarray):
@@ -107,7 +122,7 @@ class DatasetWriter:
         if chunk.weights is not None:
             self._write("weights", chunk.weights)
         self.rows += chunk.rows.shape[0]
-        self.columns = max(self.columns, chunk.rows.shape[1])
+        self.columns = len(self._names) or chunk.rows.shape[1]
 
     def finish(self) -> None:
         contents = self._layout | {"arrays": self._arrays, "strings": list(self._strings)}

@@ -18,6 +18,10 @@ class DataDirectory:
         return self.root / "registry.db"
 
     @property
+    def reserve(self) -> Path:
+        return self.root / "reserve"
+
+    @property
     def identity(self) -> Path:
         return self.root / "store-id"
 

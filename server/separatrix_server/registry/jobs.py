@@ -27,14 +27,15 @@ _DROP_SAMPLE = delete(samples).where(samples.c.job_id == _ID)
 _CHANGE = update(jobs).where(jobs.c.id == _ID)
 _CHANGE_IF_HELD = _CHANGE.where(jobs.c.state == RUNNING, jobs.c.attempt == bindparam("holder"))
 _other = jobs.alias()
-_update_ahead = select(_other.c.id).where(
-    _other.c.name == jobs.c.name,
-    _other.c.is_update,
-    or_(_other.c.state == RUNNING, (_other.c.state == QUEUED) & (_other.c.number < jobs.c.number)),
+# Not correlated by name, which would read a name's whole history for each queued update.
+_first_updates = (
+    select(func.min(_other.c.number))
+    .where(_other.c.is_update, or_(_other.c.state == QUEUED, _other.c.state == RUNNING))
+    .group_by(_other.c.name)
 )
 _NEXT = (
     select(jobs)
-    .where(jobs.c.state == QUEUED, ~(jobs.c.is_update & _update_ahead.exists()))
+    .where(jobs.c.state == QUEUED, ~jobs.c.is_update | jobs.c.number.in_(_first_updates))
     .order_by(jobs.c.number)
     .limit(1)
 )
@@ -60,7 +61,6 @@ class LeaseLost(Exception):
 class Claim(NamedTuple):
     job: Job
     request: bytes
-    dataset_id: str | None
     crashes: int
 
     @property
@@ -146,7 +146,7 @@ def claim(sql: Connection, lease_seconds: float) -> Claim | None:
     change = {"state": RUNNING, "attempt": job.attempt, "lease_until": now + lease_seconds}
     sql.execute(_CHANGE, {"of": job.id, "started": now} | change)
     request = sql.execute(_REQUEST, {"of": job.id}).scalar_one()
-    return Claim(job, request, row.dataset_id, row.crashes)
+    return Claim(job, request, row.crashes)
 
 
 def hold(sql: Connection, lease: Lease, **change: object) -> None:

@@ -1,13 +1,18 @@
 """A store is a database and the data directory that belongs to it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from sqlalchemy import Connection, insert, select
 
-from separatrix_server.errors import NotPossible
+from separatrix.v1.model_pb2 import ModelVersion
+from separatrix_server.errors import Damaged, NotPossible
+from separatrix_server.registry import versions
 from separatrix_server.registry.database import Database
 from separatrix_server.registry.directory import DataDirectory, new_id, write_once
+from separatrix_server.registry.references import Reference
 from separatrix_server.registry.tables import identity, metadata, names
 
 
@@ -15,6 +20,16 @@ from separatrix_server.registry.tables import identity, metadata, names
 class Store:
     database: Database
     directory: DataDirectory
+
+    @contextmanager
+    def unless_deleted(self, record: ModelVersion) -> Iterator[None]:
+        """Around reading a version's file: one deleted meanwhile is not found, and not damaged."""
+        try:
+            yield
+        except (Damaged, FileNotFoundError):
+            with self.database.read() as sql:
+                versions.find(sql, Reference(record.name, record.version, None))
+            raise
 
 
 def _pair(database: Database, directory: DataDirectory) -> None:
@@ -39,7 +54,7 @@ def _pair(database: Database, directory: DataDirectory) -> None:
 def open_store(root: Path, url: str | None = None) -> Store:
     directory = DataDirectory(root.resolve())
     directory.create()
-    database = Database(url or directory.database)
+    database = Database(url or directory.database, directory.reserve)
     try:
         database.migrate()
         _pair(database, directory)

@@ -28,12 +28,12 @@ _CALL_GRACE_SECONDS = 2
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 2_000
 
 
-def stop_signal() -> threading.Event:
-    """Set by SIGTERM or Ctrl-C. A second one ends the process at once, which loses nothing."""
+def stop_signal(impatient: bool = True) -> threading.Event:
+    """Set by SIGTERM or Ctrl-C. If `impatient`, a second one ends the process, losing nothing."""
     stopping = threading.Event()
 
     def handle(*_: object) -> None:
-        if stopping.is_set():
+        if impatient and stopping.is_set():
             os._exit(1)
         stopping.set()
 
@@ -80,7 +80,7 @@ def main(index: str) -> None:
     die_with_parent()
     settings = read_settings({})
     configure_logs(settings.log_level)
-    stopping = stop_signal()
+    stopping = stop_signal(impatient=False)  # both systemd and the first process signal it
     with serving(settings, int(index)):
         stopping.wait()
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 from multiprocessing.connection import Connection
 
@@ -16,6 +17,8 @@ _NICENESS = 10
 def main(descriptor: str, log_level: str) -> None:
     keep_freed_memory()
     die_with_parent()
+    # systemd signals every process of a service. The server drains, and then ends its workers.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     core_count()  # now, before the server can confine this process to fewer
     os.nice(_NICENESS)
     # Imported here, so that the second which they take is already spent at low priority.
