@@ -124,6 +124,18 @@ def test_libsvm_rows_train_and_predict(separatrix, name):
     assert separatrix("predict", name, "ask.svm").out == "prediction\n-1\n1\n"
 
 
+def test_libsvm_features_never_shift_between_files(separatrix, client, name):
+    Path("zero.svm").write_text("0 0:5\n1 1:5\n2 2:5\n")
+    Path("one.svm").write_text("1 1:5\n2 2:5\n")
+    separatrix("train", name, "zero.svm", "-a", "nearest_centroid")
+    assert separatrix("predict", name, "one.svm").out == "prediction\n1\n2\n"
+    separatrix("train", name, "one.svm", "-a", "nearest_centroid")
+    assert separatrix("predict", name, "zero.svm").out.endswith("\n1\n2\n")
+    client.train(name, [[5, 0], [0, 5]], [1, 2], "nearest_centroid")
+    assert "--first-index" in separatrix("predict", name, "one.svm", code=1).err
+    assert separatrix("predict", name, "one.svm", "--first-index", 1).out == "prediction\n1\n2\n"
+
+
 def test_a_model_of_unnamed_columns_takes_a_files_columns_in_order(separatrix, client, name):
     client.train(name, [[0, 9], [9, 0]], ["a", "b"], algorithm="nearest_centroid")
     Path("ask.csv").write_text("id,p,q\nr1,8,1\n")

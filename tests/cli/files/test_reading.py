@@ -278,7 +278,9 @@ def test_libsvm_agrees_with_scikit_learns_writer(tmp_path, zero_based):
     X = np.array([[1.5, 0, 2], [0, 0, 0], [0, -3e-7, 0]])
     path = tmp_path / "rows.svm"
     dump_svmlight_file(X, [1, -1, 1], str(path), zero_based=zero_based, comment="a note")
-    examples = read_examples(path, FileOptions(), LabelOptions(), Schema())
+    examples = read_examples(
+        path, FileOptions(first_index=1 - zero_based), LabelOptions(), Schema()
+    )
     np.testing.assert_array_equal(examples.features.toarray(), X)
     assert examples.labels.tolist() == [1, -1, 1]
 
@@ -315,7 +317,7 @@ def test_a_wide_table_is_found_under_its_padded_titles(save):
 
 def test_libsvm_rows_to_predict_take_the_models_width(save):
     matrix, _ = read_queries(save("2:4\n1 1:5 9:1\n", "q.svm"), FileOptions(), Schema(inputs=3))
-    assert matrix.toarray().tolist() == [[0, 4, 0], [5, 0, 0]]
+    assert matrix.toarray().tolist() == [[0, 0, 4], [0, 5, 0]]
     with pytest.raises(InvalidInput, match="line 3: '2:x' is not index:value"):
         read_queries(save("1 1:1\n\n1 2:x\n", "q.svm"), FileOptions(), Schema(inputs=3))
 

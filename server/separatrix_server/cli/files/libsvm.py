@@ -36,7 +36,7 @@ def read_libsvm(path: Path, options: FileOptions, width: int | None) -> tuple[cs
     indices = pc.list_element(halves, 0).cast(pa.int32()).to_numpy()
     values = pc.list_element(halves, 1).cast(pa.float64()).to_numpy()
     rows = rows[is_pair]
-    indices = indices - _first_index(indices, options.first_index, path)
+    indices = indices - _first_index(indices, options.first_index, width, path)
     if width is None:
         width = int(indices.max(initial=0)) + 1
     elif not (known := indices < width).all():
@@ -56,10 +56,16 @@ def _words(path: Path, encoding: str | None) -> tuple[NDArray[np.int64], pa.Arra
     return used + 1, pc.ascii_split_whitespace(lines.take(used))
 
 
-def _first_index(indices: NDArray[np.int32], given: int | None, path: Path) -> int:
+def _first_index(
+    indices: NDArray[np.int32], given: int | None, width: int | None, path: Path
+) -> int:
+    """0 unless told: a guess from the numbers that a file happens to use differs between files."""
     has_zero = bool((indices == 0).any())
     if has_zero and given == 1:
         raise InvalidInput(f"{path} has a feature numbered 0, but --first-index is 1")
-    if has_zero and given is None:
-        note(f"{path} numbers features from 0. Pass --first-index 0 with files that go with it.")
-    return int(not has_zero) if given is None else given
+    if given is None and not has_zero and width and indices.max(initial=0) == width:
+        raise InvalidInput(
+            f"{path} has a feature numbered {width}, and the model's end at {width - 1}. Pass "
+            "--first-index 1 if the file's 1 is the model's first column, or else --first-index 0."
+        )
+    return given or 0
