@@ -120,22 +120,24 @@ def calls(server: Server, client: Client, folder: Path) -> None:
         table.row(name, *cells, *(duration(timed(partial(run, c), most=1)) for c in (ours, theirs)))
 
 
+def _fit_cost(server: Server, client: Client, name: str, rows: int) -> tuple[float, str]:
+    """The seconds, and the peak memory beside the data's size."""
+    data = overlapping(rows, FEATURES, CLASSES, seed=8)
+    uploaded = client.upload(data.x, data.y)
+    train = partial(client.train, name, uploaded, algorithm=name)
+    seconds: list[float] = []
+    memory = growth([w.pid for w in server.workers()], lambda: seconds.append(timed(train, 0.5, 3)))
+    client.delete_dataset(uploaded)
+    return seconds[0], f"{memory / 2**20:,.0f} / {data.x.nbytes / 2**20:,.0f}"
+
+
 def scaling(server: Server, client: Client, folder: Path) -> None:
     table = Table("Algorithm", "Rows", "Train", "Ten times the rows", "Growth", "Peak / data, MB")
     for name in PEERS:
-        rows = 3_000 if name == "svm" else 30_000
-        seconds = []
-        for count in (rows, 10 * rows):
-            data = overlapping(count, FEATURES, CLASSES, seed=8)
-            uploaded = client.upload(data.x, data.y)
-            train = partial(client.train, name, uploaded, algorithm=name)
-            memory = growth(
-                [w.pid for w in server.workers()], lambda t=train: seconds.append(timed(t, 0.5, 3))
-            )
-            client.delete_dataset(uploaded)
-        peak = f"{memory / 2**20:,.0f} / {data.x.nbytes / 2**20:,.0f}"
+        rows = 3_000 if name in ("svm", "mlp") else 20_000
+        (usual, _), (tenfold, peak) = (_fit_cost(server, client, name, n * rows) for n in (1, 10))
         table.row(
-            name, f"{rows:,}", *map(duration, seconds), f"{seconds[1] / seconds[0]:.1f}x", peak
+            name, f"{rows:,}", duration(usual), duration(tenfold), f"{tenfold / usual:.1f}x", peak
         )
 
 

@@ -100,7 +100,7 @@ def _wait_until_served(call: Call) -> None:
 
 
 def _stream_rate(call: Call, messages: int = 10_000) -> float:
-    stream = call._replace(method=f"{PREDICT}Stream")
+    stream = call._replace(method=f"{call.method}Stream")
     return messages / median(stream.h2load("-n3", "-m1", messages=messages))
 
 
@@ -144,7 +144,10 @@ def beside_peers(address: str, peers: list[str], rounds: int) -> None:
             "one record, ModelInfer": infer_record_call(address),
             "one record, MLServer and a pipeline": infer_record_call(at["MLServer"]),
         }
-        rates = _rates(calls, rounds) | {"one row, PredictStream": _stream_rate(calls["one row"])}
+        rates = _rates(calls, rounds) | {
+            "one row, PredictStream": _stream_rate(calls["one row"]),
+            "one row, an empty stream handler": _stream_rate(one["Empty handler"]),
+        }
     table = Table("Call", "calls/s", "Of one row")
     for name, rate in rates.items():
         table.row(name, f"{rate:,.0f}", f"{rate / rates['one row']:.2f}x")

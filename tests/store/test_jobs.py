@@ -105,6 +105,16 @@ def test_concurrent_updates_all_land_one_after_another(client, name):
     assert client.model(name).arrays["centroids"][0, 0] == pytest.approx(4)
 
 
+def test_an_update_does_not_bring_back_a_deleted_model(client, name):
+    params = {"max_epochs": 10**12}
+    client.train(name, *THREE_POINTS, "perceptron", params)
+    x, y = blobs(2000, 2, 2, distance=0)
+    job = running(client.submit_update(f"{name}:1", x, 2 * y - 1))
+    client.delete(name)
+    assert job.cancel(keep=True).failure.reason == "MODEL_NOT_FOUND"
+    assert name not in [summary.name for summary in client.models()]
+
+
 def test_a_data_set_serves_many_jobs_and_a_single_use_one_goes(server, client, name):
     folder = server.data_dir / "datasets"
     data = client.upload(*blobs())

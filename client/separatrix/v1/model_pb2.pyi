@@ -92,7 +92,7 @@ class Candidate(_message.Message):
     def __init__(self, name: _Optional[str] = ..., algorithm: _Optional[_Union[_algorithms_pb2.Algorithm, _Mapping]] = ..., scale: _Optional[_Union[_data_pb2.Scale, str]] = ..., score: _Optional[float] = ..., fold_scores: _Optional[_Iterable[float]] = ..., seconds: _Optional[float] = ..., dropped: _Optional[str] = ...) -> None: ...
 
 class ModelVersion(_message.Message):
-    __slots__ = ("name", "version", "create_time", "job_id", "parent_version", "algorithm", "classes", "inputs", "features", "columns", "scale", "seed", "rows", "stop_reason", "metrics", "validation", "notes", "leaderboard", "has_probabilities", "size_bytes", "aliases")
+    __slots__ = ("name", "version", "create_time", "job_id", "parent_version", "algorithm", "classes", "inputs", "features", "columns", "scale", "seed", "rows", "stop_reason", "metrics", "validation", "notes", "leaderboard", "has_probabilities", "size_bytes", "aliases", "tags")
     class MetricsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -100,6 +100,13 @@ class ModelVersion(_message.Message):
         key: str
         value: float
         def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class TagsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
@@ -121,6 +128,7 @@ class ModelVersion(_message.Message):
     HAS_PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
     ALIASES_FIELD_NUMBER: _ClassVar[int]
+    TAGS_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: int
     create_time: _timestamp_pb2.Timestamp
@@ -142,4 +150,5 @@ class ModelVersion(_message.Message):
     has_probabilities: bool
     size_bytes: int
     aliases: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., job_id: _Optional[str] = ..., parent_version: _Optional[int] = ..., algorithm: _Optional[_Union[_algorithms_pb2.Algorithm, _Mapping]] = ..., classes: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., inputs: _Optional[int] = ..., features: _Optional[int] = ..., columns: _Optional[_Iterable[_Union[ColumnInfo, _Mapping]]] = ..., scale: _Optional[_Union[_data_pb2.Scale, str]] = ..., seed: _Optional[int] = ..., rows: _Optional[int] = ..., stop_reason: _Optional[_Union[StopReason, str]] = ..., metrics: _Optional[_Mapping[str, float]] = ..., validation: _Optional[_Union[Evaluation, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., leaderboard: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., has_probabilities: bool = ..., size_bytes: _Optional[int] = ..., aliases: _Optional[_Iterable[str]] = ...) -> None: ...
+    tags: _containers.ScalarMap[str, str]
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., job_id: _Optional[str] = ..., parent_version: _Optional[int] = ..., algorithm: _Optional[_Union[_algorithms_pb2.Algorithm, _Mapping]] = ..., classes: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., inputs: _Optional[int] = ..., features: _Optional[int] = ..., columns: _Optional[_Iterable[_Union[ColumnInfo, _Mapping]]] = ..., scale: _Optional[_Union[_data_pb2.Scale, str]] = ..., seed: _Optional[int] = ..., rows: _Optional[int] = ..., stop_reason: _Optional[_Union[StopReason, str]] = ..., metrics: _Optional[_Mapping[str, float]] = ..., validation: _Optional[_Union[Evaluation, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., leaderboard: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., has_probabilities: bool = ..., size_bytes: _Optional[int] = ..., aliases: _Optional[_Iterable[str]] = ..., tags: _Optional[_Mapping[str, str]] = ...) -> None: ...

@@ -63,7 +63,7 @@ class Search(_message.Message):
     def __init__(self, grid: _Optional[_Mapping[str, _struct_pb2.ListValue]] = ..., folds: _Optional[int] = ...) -> None: ...
 
 class TrainRequest(_message.Message):
-    __slots__ = ("name", "data", "dataset_id", "algorithm", "detach", "request_id", "classes", "class_weights", "validation", "early_stopping", "scale", "seed", "promote", "columns", "text", "search")
+    __slots__ = ("name", "data", "dataset_id", "algorithm", "detach", "request_id", "classes", "class_weights", "validation", "early_stopping", "scale", "seed", "promote", "columns", "text", "search", "tags")
     class ColumnsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -71,6 +71,13 @@ class TrainRequest(_message.Message):
         key: str
         value: _data_pb2.ColumnType
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_data_pb2.ColumnType, str]] = ...) -> None: ...
+    class TagsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     DATASET_ID_FIELD_NUMBER: _ClassVar[int]
@@ -87,6 +94,7 @@ class TrainRequest(_message.Message):
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     SEARCH_FIELD_NUMBER: _ClassVar[int]
+    TAGS_FIELD_NUMBER: _ClassVar[int]
     name: str
     data: _data_pb2.Examples
     dataset_id: str
@@ -103,7 +111,8 @@ class TrainRequest(_message.Message):
     columns: _containers.ScalarMap[str, _data_pb2.ColumnType]
     text: _data_pb2.TextOptions
     search: Search
-    def __init__(self, name: _Optional[str] = ..., data: _Optional[_Union[_data_pb2.Examples, _Mapping]] = ..., dataset_id: _Optional[str] = ..., algorithm: _Optional[_Union[_algorithms_pb2.Algorithm, _Mapping]] = ..., detach: bool = ..., request_id: _Optional[str] = ..., classes: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., class_weights: _Optional[_Union[ClassWeights, _Mapping]] = ..., validation: _Optional[float] = ..., early_stopping: _Optional[int] = ..., scale: _Optional[_Union[_data_pb2.Scale, str]] = ..., seed: _Optional[int] = ..., promote: _Optional[_Union[Promotion, str]] = ..., columns: _Optional[_Mapping[str, _data_pb2.ColumnType]] = ..., text: _Optional[_Union[_data_pb2.TextOptions, _Mapping]] = ..., search: _Optional[_Union[Search, _Mapping]] = ...) -> None: ...
+    tags: _containers.ScalarMap[str, str]
+    def __init__(self, name: _Optional[str] = ..., data: _Optional[_Union[_data_pb2.Examples, _Mapping]] = ..., dataset_id: _Optional[str] = ..., algorithm: _Optional[_Union[_algorithms_pb2.Algorithm, _Mapping]] = ..., detach: bool = ..., request_id: _Optional[str] = ..., classes: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., class_weights: _Optional[_Union[ClassWeights, _Mapping]] = ..., validation: _Optional[float] = ..., early_stopping: _Optional[int] = ..., scale: _Optional[_Union[_data_pb2.Scale, str]] = ..., seed: _Optional[int] = ..., promote: _Optional[_Union[Promotion, str]] = ..., columns: _Optional[_Mapping[str, _data_pb2.ColumnType]] = ..., text: _Optional[_Union[_data_pb2.TextOptions, _Mapping]] = ..., search: _Optional[_Union[Search, _Mapping]] = ..., tags: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class TrainResponse(_message.Message):
     __slots__ = ("job",)

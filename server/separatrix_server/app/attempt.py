@@ -138,7 +138,7 @@ class Attempt:
                 parent_version=task.parent.record.version if task.parent else 0,
                 premises=self._premises,
             )
-        except (LeaseLost, Overtaken, OverLimit):
+        except (LeaseLost, Overtaken, OverLimit, NotFound):
             # After any other error the commit may have happened, so the janitor decides.
             remove(task.directory.models / result.file.name)
             raise

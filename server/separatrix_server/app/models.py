@@ -14,7 +14,7 @@ from separatrix.v1.registry_pb2 import ModelSummary, Move, PruneRequest, PruneRe
 from separatrix.wire.params import decode_algorithm, with_defaults
 from separatrix_server.app.model_cache import Loaded, ModelCache
 from separatrix_server.app.uploads import check_room, check_shape
-from separatrix_server.errors import InvalidInput, NotFound, NotPossible
+from separatrix_server.errors import InvalidInput, NotFound, NotPossible, OverLimit, byte_count
 from separatrix_server.learning.catalog import find_algorithm
 from separatrix_server.logs import log
 from separatrix_server.registry import datasets, jobs, versions
@@ -197,6 +197,12 @@ class Models:
             for chunk in chunks:
                 received.write(chunk)
                 check_room(self._settings, stored + received.tell())
+                if received.tell() > (most := self._settings.max_fit_bytes):
+                    raise OverLimit(
+                        f"the model file is larger than the {byte_count(most)} that a fit may use "
+                        "(SEPARATRIX_MAX_FIT_BYTES), and has to be read whole",
+                        "DATA_TOO_LARGE",
+                    )
             received.flush()
             pipeline, record, _ = read_model(Path(received.name))
         record.name = check_name(name or record.name)

@@ -28,6 +28,7 @@ from separatrix_server.logs import log
 from separatrix_server.registry import datasets, jobs, versions
 from separatrix_server.registry.directory import remove
 from separatrix_server.registry.jobs import UNFINISHED, Lease
+from separatrix_server.registry.references import Reference
 from separatrix_server.registry.store import Store
 from separatrix_server.settings import Settings
 from separatrix_server.workers.messages import Fitted, Progress
@@ -131,6 +132,8 @@ class Outcomes:
                 record.notes.append(
                     "It was not made live, because the live version changed during the fit."
                 )
+            if parent_version:  # a model that was deleted meanwhile must not come back as its child
+                versions.find(sql, Reference(job.name, parent_version, None))
             check_room(self._settings, datasets.stored_bytes(sql) + fitted.file.size)
             store_progress(sql, lease, progress)
             if fitted.comparison is not None:
