@@ -142,6 +142,7 @@ class Model(Result):
     create_time: datetime | None
     job_id: str | None
     parent_version: int | None
+    tags: dict[str, str]
     aliases: list[str] = field(compare=False)  # at the time of the reply
     comparison: Comparison | None = field(compare=False)  # from a fit with promote="if_better"
     _arrays: Arrays = field(compare=False)
@@ -208,6 +209,7 @@ class Model(Result):
             create_time=time_of(model, "create_time"),
             job_id=model.job_id or None,
             parent_version=model.parent_version or None,
+            tags=dict(sorted(model.tags.items())),
             aliases=model.aliases[:],
             comparison=comparison,
             _arrays=Arrays(settings, f"{model.name}:{model.version}"),

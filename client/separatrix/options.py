@@ -44,6 +44,7 @@ class TrainOptions(UpdateOptions, total=False):
     search: Mapping[str, Any] | None
     folds: int | None
     time_budget: float | None
+    tags: Mapping[str, str] | None
 
 
 def _check_names(given: Iterable[str], known: Iterable[str], what: str, hint: str = "") -> None:
@@ -150,6 +151,7 @@ def train_request(
         request.columns[column] = enum_number(
             ColumnType.DESCRIPTOR, kind, f"the type of {column!r}"
         )
+    request.tags.update({str(k): str(v) for k, v in _mapping(options.get("tags"), "tags").items()})
     _write_text(request.text, options.get("text") or {})
     _write_grid(request.search, _mapping(options.get("search"), "search"))
     assign(request.search, folds=options.get("folds"))

@@ -128,12 +128,22 @@ def test_libsvm_features_never_shift_between_files(separatrix, client, name):
     Path("zero.svm").write_text("0 0:5\n1 1:5\n2 2:5\n")
     Path("one.svm").write_text("1 1:5\n2 2:5\n")
     separatrix("train", name, "zero.svm", "-a", "nearest_centroid")
+    separatrix("update", name, "one.svm")
     assert separatrix("predict", name, "one.svm").out == "prediction\n1\n2\n"
     separatrix("train", name, "one.svm", "-a", "nearest_centroid")
-    assert separatrix("predict", name, "zero.svm").out.endswith("\n1\n2\n")
-    client.train(name, [[5, 0], [0, 5]], [1, 2], "nearest_centroid")
+    assert "--first-index 0" in separatrix("predict", name, "zero.svm", code=1).err
+    client.train(name, [[5, 0, 0], [0, 5, 0], [0, 0, 5]], [0, 1, 2], "nearest_centroid")
     assert "--first-index" in separatrix("predict", name, "one.svm", code=1).err
-    assert separatrix("predict", name, "one.svm", "--first-index", 1).out == "prediction\n1\n2\n"
+    assert separatrix("predict", name, "one.svm", "--first-index", 1).out == "prediction\n0\n1\n"
+
+
+def test_after_decimal_commas_a_point_is_not_assumed_to_be_decimal(separatrix, name):
+    Path("rows.csv").write_text("mass;kind\n1.250,5;heavy\n2,5;light\n")
+    separatrix("train", name, "rows.csv", "-t", "kind", "-a", "nearest_centroid")
+    Path("ask.csv").write_text("mass\n1.250\n")
+    assert "--decimal" in separatrix("predict", name, "ask.csv", code=1).err
+    Path("ask.csv").write_text("mass\n1.250\n0.5\n")
+    assert separatrix("predict", name, "ask.csv").out == "prediction\nlight\nlight\n"
 
 
 def test_a_model_of_unnamed_columns_takes_a_files_columns_in_order(separatrix, client, name):

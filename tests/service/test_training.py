@@ -157,3 +157,11 @@ def test_a_perceptron_learns_fashion_mnist_as_it_streams(client, name):
     job = client.submit(name, data.x, data.y, "perceptron")
     assert len({step.part for step in job.iterations()} - {""}) == 10
     assert (client.predict(name, data.test_x) == data.test_y).mean() >= 0.78
+
+
+def test_tags_stay_with_a_version_and_its_updates_and_are_bounded(client, name):
+    X, y = [[0], [9]], ["a", "b"]
+    client.train(name, X, y, "nearest_centroid", tags={"source": "march"})
+    assert client.model(name).tags == client.update(name, X, y).tags == {"source": "march"}
+    with pytest.raises(InvalidArgument, match="tags may hold at most"):
+        client.train(name, X, y, tags={"source": "x" * 5000})

@@ -44,7 +44,8 @@ def train(
     with connection.open() as client:
         with _interruption(_READING):
             rows = read_examples(file, reading, labelling, schema)
-        keywords = {**keywords, **fit.keywords(rows), "classes": model.class_order(rows)}
+        classes = model.class_order(rows)
+        keywords = {**keywords, **fit.keywords(rows), "classes": classes, "tags": rows.tags}
         with _interruption(_SENDING):
             job = client.submit(
                 name, rows.features, rows.labels, model.algorithm, params, **keywords

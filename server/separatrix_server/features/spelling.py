@@ -35,6 +35,7 @@ _WITH_POINT = re.compile(_NUMBER.format(mark=".", group=","), re.ASCII)
 _WITH_COMMA = re.compile(_NUMBER.format(mark=",", group="."), re.ASCII)
 _FROM_POINT = str.maketrans("", "", ", '")
 _FROM_COMMA = str.maketrans(",", ".", ". '")
+_TWO_POINTS = re.compile(r"\.\d{3}\.")  # 1.250.000, beside which 1.250 is no fraction
 _CURRENCIES = "$€£¥₹"
 _UNIT = re.compile(rf"[{_CURRENCIES}]|(?<=[\d ])[^\d\s.,]{{1,10}}$")
 _CODE = re.compile(r"0\d+|\d{16,}")
@@ -153,7 +154,7 @@ def read_cells(texts: Sequence[str], kind: ColumnKind, spelling: Spelling) -> ND
 
 def settle(texts: Sequence[str], kind: ColumnKind, given: Spelling) -> Spelling:
     """Add to `given` the convention that a column's cells show, if they show just one."""
-    if kind == "number" and given.decimal is None and "," in "".join(texts):
+    if kind == "number" and given.decimal is None and _may_show_decimal("\n".join(texts)):
         point = _convention(texts, lambda cell: _number_readings(_without_unit(cell, given.unit)))
         return given if point is None else replace(given, decimal="." if point else ",")
     if kind == "date" and given.day_first is None:
@@ -193,6 +194,10 @@ def guess_kind(texts: Sequence[str], counts: NDArray[np.int64], unit: str = "") 
     if _nearly_all(cells, lambda cell: not is_code(cell) and _number_readings(cell) != _NEITHER):
         return "number"
     return "date" if _nearly_all(cells, lambda cell: _date_readings(cell) != _NEITHER) else "string"
+
+
+def _may_show_decimal(lines: str) -> bool:
+    return "," in lines or _TWO_POINTS.search(lines) is not None
 
 
 def _nearly_all(cells: dict[str, int], readable: Callable[[str], bool]) -> bool:

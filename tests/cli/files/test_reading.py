@@ -278,9 +278,7 @@ def test_libsvm_agrees_with_scikit_learns_writer(tmp_path, zero_based):
     X = np.array([[1.5, 0, 2], [0, 0, 0], [0, -3e-7, 0]])
     path = tmp_path / "rows.svm"
     dump_svmlight_file(X, [1, -1, 1], str(path), zero_based=zero_based, comment="a note")
-    examples = read_examples(
-        path, FileOptions(first_index=1 - zero_based), LabelOptions(), Schema()
-    )
+    examples = read_examples(path, FileOptions(), LabelOptions(), Schema())
     np.testing.assert_array_equal(examples.features.toarray(), X)
     assert examples.labels.tolist() == [1, -1, 1]
 
@@ -288,6 +286,11 @@ def test_libsvm_agrees_with_scikit_learns_writer(tmp_path, zero_based):
 def test_a_number_cell_is_not_reread_by_the_decimal_comma_of_a_text_cell(save):
     sheet = [["mass", "kind"], [1.125, "a"], ["2,5", "b"]]
     assert read(save({"data": sheet}))[0] == {"mass": [1.125, 2.5]}
+
+
+def test_points_between_millions_show_that_the_column_groups_with_them(save):
+    path = save("mass;kind\n1.250.000;a\n1.250;b\n900;b\n")
+    assert read(path)[0] == {"mass": [1_250_000, 1250, 900]}
 
 
 def test_only_unnamed_row_numbers_are_left_out(save):
@@ -316,8 +319,10 @@ def test_a_wide_table_is_found_under_its_padded_titles(save):
 
 
 def test_libsvm_rows_to_predict_take_the_models_width(save):
-    matrix, _ = read_queries(save("2:4\n1 1:5 9:1\n", "q.svm"), FileOptions(), Schema(inputs=3))
-    assert matrix.toarray().tolist() == [[0, 0, 4], [0, 5, 0]]
+    matrix, _ = read_queries(
+        save("2:4\n1 1:5 9:1\n", "q.svm"), FileOptions(), Schema(inputs=3, first_index=1)
+    )
+    assert matrix.toarray().tolist() == [[0, 4, 0], [5, 0, 0]]
     with pytest.raises(InvalidInput, match="line 3: '2:x' is not index:value"):
         read_queries(save("1 1:1\n\n1 2:x\n", "q.svm"), FileOptions(), Schema(inputs=3))
 

@@ -31,14 +31,17 @@ Wanted: TypeAlias = ColumnKind | Literal["quantity"] | None
 
 _SAMPLE_ROWS = 500
 _THREADED_ROWS = 5_000  # in shorter columns, threads only fight over the interpreter
+_THOUSANDS = r"^\D*[1-9]\d{0,2}\.\d{3}\D*$"
 _ADVICE = {
     "decimal": "Pass --decimal point or --decimal comma.",
     "day_first": "Pass --dates day-first or --dates month-first.",
 }
 
 
-def read_table(cells: Cells, kinds: Sequence[Wanted], options: FileOptions) -> Table:
-    """Each column as its kind."""
+def read_table(
+    cells: Cells, kinds: Sequence[Wanted], options: FileOptions, trained_on_commas: bool = False
+) -> tuple[Table, bool]:
+    """Each column as its kind, and whether any has decimal commas."""
     given = Spelling(
         None if options.decimal is None else "." if options.decimal == "point" else ",",
         None if options.dates is None else options.dates == "day-first",
@@ -46,11 +49,12 @@ def read_table(cells: Cells, kinds: Sequence[Wanted], options: FileOptions) -> T
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         each = pool.map if len(cells.lines) > _THREADED_ROWS else map
         read = list(each(lambda at: _read(cells, at, kinds[at], given), range(len(kinds))))
-    if given.decimal is None and any(spelling.decimal == "," for _, spelling in read):
+    commas = any(spelling.decimal == "," for _, spelling in read)
+    if given.decimal is None and (commas or trained_on_commas):
         for at, (column, spelling) in enumerate(read):
             if column.kind == "number" and spelling.decimal is None:
-                _refuse_thousands_points(cells, at, column)
-    return Table(tuple(column for column, _ in read))
+                _refuse_thousands_points(cells, at)
+    return Table(tuple(column for column, _ in read)), commas
 
 
 def _read(cells: Cells, at: int, wanted: Wanted, given: Spelling) -> tuple[Column, Spelling]:
@@ -127,13 +131,15 @@ def _cast(name: str, texts: pa.ChunkedArray, kind: ColumnKind) -> Column | None:
     return None if np.isinf(column.values).any() else column
 
 
-def _refuse_thousands_points(cells: Cells, at: int, column: Column) -> None:
-    """1.250 is one and a quarter, unless other columns of the file have decimal commas."""
-    other, _ = _read(cells, at, "number", Spelling(decimal=","))
-    differs = (other.values != column.values) & ~np.isnan(column.values)
-    if differs.any():
-        row = int(differs.argmax())
+def _refuse_thousands_points(cells: Cells, at: int) -> None:
+    """Among decimal commas, 1.250 is a fraction only if its column has one like 0.5 to show it."""
+    source = cells.columns[at]
+    if not holds_text(source):
+        return
+    doubtful = pc.match_substring_regex(source, _THOUSANDS).fill_null(False).to_numpy()
+    if doubtful.any() and doubtful.sum() == pc.sum(pc.match_substring(source, ".")).as_py():
+        row = int(doubtful.argmax())
         raise InvalidInput(
-            f"{cells.where(row, at)}: {cells.columns[at][row].as_py()!r} is ambiguous beside "
-            f"columns with decimal commas. {_ADVICE['decimal']}"
+            f"{cells.where(row, at)}: {source[row].as_py()!r} is ambiguous, since this file or the "
+            f"model's has decimal commas. {_ADVICE['decimal']}"
         )

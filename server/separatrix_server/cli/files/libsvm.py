@@ -17,8 +17,10 @@ from separatrix_server.errors import InvalidInput
 _PAIR = r"^\d{1,9}:[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
-def read_libsvm(path: Path, options: FileOptions, width: int | None) -> tuple[csr_array, Cells]:
-    """The matrix, `width` wide if that is given, and the labels as cells."""
+def read_libsvm(
+    path: Path, options: FileOptions, width: int | None, trained_first: int | None
+) -> tuple[csr_array, Cells, int]:
+    """The matrix, `width` wide if that is given, the labels, and the first feature's number."""
     lines, words = _words(path, options.encoding)
     tokens, rows = words.flatten(), pc.list_parent_indices(words).to_numpy()
     is_pair = pc.match_substring_regex(tokens, _PAIR).to_numpy(zero_copy_only=False)
@@ -36,13 +38,24 @@ def read_libsvm(path: Path, options: FileOptions, width: int | None) -> tuple[cs
     indices = pc.list_element(halves, 0).cast(pa.int32()).to_numpy()
     values = pc.list_element(halves, 1).cast(pa.float64()).to_numpy()
     rows = rows[is_pair]
-    indices = indices - _first_index(indices, options.first_index, width, path)
+    if options.first_index == 1 and (indices == 0).any():
+        raise InvalidInput(f"{path} has a feature numbered 0, but --first-index is 1")
+    first = trained_first if options.first_index is None else options.first_index
+    if first is None:
+        first = _shown_first_index(indices, width, path)
+    elif (indices < first).any():
+        # Either the training file never used its feature 0, or the two are numbered differently.
+        raise InvalidInput(
+            f"{path} has a feature numbered 0, and the model's file was read from 1. If both "
+            "count from 0, train again with --first-index 0; if only this one does, pass it here."
+        )
+    indices = indices - first
     if width is None:
         width = int(indices.max(initial=0)) + 1
     elif not (known := indices < width).all():
         note(f"{path}: {(~known).sum()} value(s) lie beyond the model's {width} features.")
         rows, indices, values = rows[known], indices[known], values[known]
-    return csr_array((values, (rows, indices)), shape=(len(lines), width)), cells
+    return csr_array((values, (rows, indices)), shape=(len(lines), width)), cells, first
 
 
 def _words(path: Path, encoding: str | None) -> tuple[NDArray[np.int64], pa.Array]:
@@ -56,16 +69,12 @@ def _words(path: Path, encoding: str | None) -> tuple[NDArray[np.int64], pa.Arra
     return used + 1, pc.ascii_split_whitespace(lines.take(used))
 
 
-def _first_index(
-    indices: NDArray[np.int32], given: int | None, width: int | None, path: Path
-) -> int:
-    """0 unless told: a guess from the numbers that a file happens to use differs between files."""
-    has_zero = bool((indices == 0).any())
-    if has_zero and given == 1:
-        raise InvalidInput(f"{path} has a feature numbered 0, but --first-index is 1")
-    if given is None and not has_zero and width and indices.max(initial=0) == width:
-        raise InvalidInput(
-            f"{path} has a feature numbered {width}, and the model's end at {width - 1}. Pass "
-            "--first-index 1 if the file's 1 is the model's first column, or else --first-index 0."
-        )
-    return given or 0
+def _shown_first_index(indices: NDArray[np.int32], width: int | None, path: Path) -> int:
+    if (indices == 0).any():
+        return 0
+    if width is None or indices.max(initial=0) == width:
+        return 1
+    raise InvalidInput(
+        f"{path} may number its features from 0 or from 1, and the model was not trained on a "
+        "LIBSVM file that would tell. Pass --first-index 0 or --first-index 1."
+    )

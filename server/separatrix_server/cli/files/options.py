@@ -40,7 +40,8 @@ class FileOptions:
         list[str] | None, _option("Leave this column out. Repeatable.", metavar="COLUMN")
     ] = None
     first_index: Annotated[
-        Literal[0, 1] | None, _option("LIBSVM: the number of the model's first column. Default: 0.")
+        Literal[0, 1] | None,
+        _option("LIBSVM: the first feature's number. Default: as in training."),
     ] = None
 
 

@@ -20,6 +20,8 @@ from separatrix_server.errors import InvalidInput
 if TYPE_CHECKING:
     from separatrix import Model
 
+# The tags in which a version remembers how its training file was written.
+_FIRST_INDEX, _DECIMAL = "libsvm_first_index", "decimal_mark"
 _KINDS: dict[str, Wanted] = {"number": "quantity", "boolean": "boolean", "date": "date"}
 
 
@@ -31,11 +33,15 @@ class Schema:
     inputs: int | None = None  # the width of a fitted model's rows
     classes: Sequence[Label] = ()
     regression: bool = False
+    first_index: int | None = None  # of the LIBSVM file that the model was trained on
+    decimal_commas: bool = False  # in the file that it was trained on
 
     @classmethod
     def of(cls, model: "Model") -> Self:
         columns = {column.name: column.type for column in model.columns}
-        return cls(columns, model.inputs, model.classes, regression=not model.classes)
+        first_index = {"0": 0, "1": 1}.get(model.tags.get(_FIRST_INDEX, ""))
+        commas = model.tags.get(_DECIMAL) == ","
+        return cls(columns, model.inputs, model.classes, not model.classes, first_index, commas)
 
 
 @dataclass(frozen=True)
@@ -43,17 +49,18 @@ class Examples:
     features: Any  # a Table, an ndarray or a CSR matrix
     labels: NDArray[Any]
     weights: NDArray[np.float64] | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)  # what later files must be read by
 
 
 def read_examples(
     path: Path, options: FileOptions, labelling: LabelOptions, schema: Schema
 ) -> Examples:
     if format_of(path, options.format) == "libsvm":
-        matrix, cells = _read_sparse(path, options, schema)
+        matrix, cells, first = _read_sparse(path, options, schema)
         if labelling.weight is not None:
             raise InvalidInput(f"--weight names a column, and the LIBSVM file {path} has none")
         labels, labelled = _read_targets(cells, 0, options, labelling, schema)
-        return Examples(matrix[labelled], labels)
+        return Examples(matrix[labelled], labels, tags={_FIRST_INDEX: str(first)})
     if labelling.target is None:
         raise InvalidInput(
             f"pass --target with the column of {path} that holds the labels, "
@@ -72,7 +79,8 @@ def read_examples(
         if (wrong := ~(weights >= 0)).any():
             place = cells.where(int(wrong.argmax()), aside[1])
             raise InvalidInput(f"{place}: a weight must be a number that is not negative")
-    return Examples(_read_features(cells, aside, options, schema), labels, weights)
+    features, commas = _read_features(cells, aside, options, schema)
+    return Examples(features, labels, weights, {_DECIMAL: ","} if commas else {})
 
 
 def read_queries(
@@ -80,24 +88,26 @@ def read_queries(
 ) -> tuple[Any, Cells]:
     """The features of every row, and the cells of the columns named in `carry`."""
     if format_of(path, options.format) == "libsvm":
-        features, cells = _read_sparse(path, options, schema)
+        features, cells, _ = _read_sparse(path, options, schema)
         return features, cells.select([cells.find(name) for name in carry])
     cells = load_cells(path, options, list(schema.columns))
     carried = [cells.find(name) for name in carry]
     # A carried column is also a feature, unless the model has no place for it.
     by_position = not (schema.columns and cells.has_header)
     spare = by_position and len(cells.names) - len(carried) == schema.inputs
-    return _read_features(cells, carried if spare else [], options, schema), cells.select(carried)
+    features, _ = _read_features(cells, carried if spare else [], options, schema)
+    return features, cells.select(carried)
 
 
-def _read_sparse(path: Path, options: FileOptions, schema: Schema) -> tuple[Any, Cells]:
+def _read_sparse(path: Path, options: FileOptions, schema: Schema) -> tuple[Any, Cells, int]:
     from separatrix_server.cli.files.libsvm import read_libsvm  # it alone needs scipy
 
-    return read_libsvm(path, options, schema.inputs)
+    return read_libsvm(path, options, schema.inputs, schema.first_index)
 
 
 def _read_numbers(cells: Cells, at: int, options: FileOptions) -> NDArray[np.float64]:
-    return read_table(cells.select([at]), ["number"], options).columns[0].values
+    table, _ = read_table(cells.select([at]), ["number"], options)
+    return table.columns[0].values
 
 
 def _read_targets(
@@ -121,7 +131,10 @@ def _read_targets(
     return labels, labelled
 
 
-def _read_features(cells: Cells, aside: list[int], options: FileOptions, schema: Schema) -> Any:
+def _read_features(
+    cells: Cells, aside: list[int], options: FileOptions, schema: Schema
+) -> tuple[Any, bool]:
+    """The features, and whether they have decimal commas."""
     cells = cells.without([*aside, *map(cells.find, options.ignore or ())])
     if not cells.names:
         raise InvalidInput(f"{cells.source} has no columns left to be the features")
@@ -132,13 +145,15 @@ def _read_features(cells: Cells, aside: list[int], options: FileOptions, schema:
         return read_table(cells, kinds, options)
     if not schema.columns:
         _check_width(cells, schema.inputs)
-        table = read_table(cells, ["number"] * schema.inputs, options)
-        return np.column_stack([column.values for column in table.columns])
+        table, commas = read_table(cells, ["number"] * schema.inputs, options)
+        return np.column_stack([column.values for column in table.columns]), commas
     if not cells.has_header:
         cells = _named_as_model(cells, list(schema.columns))
     used = {name: word for name, word in schema.columns.items() if word != "ignore"}
     cells = replace(cells.select([cells.named(name) for name in used]), names=tuple(used))
-    return read_table(cells, [_kind(word) for word in used.values()], options)
+    return read_table(
+        cells, [_kind(word) for word in used.values()], options, schema.decimal_commas
+    )
 
 
 def _without_row_numbers(cells: Cells) -> Cells:

@@ -229,6 +229,9 @@ class _Job:
         record.notes.extend(self._notes)
         if task.parent:
             record.scale = task.parent.record.scale
+            record.tags.update(task.parent.record.tags)
+        elif isinstance(self._request, TrainRequest):
+            record.tags.update(self._request.tags)
         comparison = _compare(task, task.rival, held, record) if task.rival and held else None
         file = save_model(task.directory.models, pipeline, record)
         return Fitted(

@@ -16,6 +16,7 @@ from separatrix_server.learning.fitting import Algorithm, Shape, Target
 
 AUTO = "auto"
 _DEFAULT_VALIDATION = 0.2
+_TAG_CHARACTERS = 4096
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,8 @@ def requested_recipe(request: TrainRequest) -> Recipe:
     for field in ("seed", "early_stopping"):
         if getattr(request, field) < 0:
             raise InvalidInput(f"{field} may not be negative, and is {getattr(request, field)}")
+    if sum(len(key) + len(value) for key, value in request.tags.items()) > _TAG_CHARACTERS:
+        raise InvalidInput(f"tags may hold at most {_TAG_CHARACTERS:,} characters in all")
     return make_recipe(*decode_algorithm(request.algorithm), _encoding(request), request.seed)
 
 
