@@ -88,3 +88,9 @@ def test_repeated_and_unsorted_sparse_entries_add_up(client, fit):
     row = csr_matrix(([4.0, 1.0, 2.0], [1, 0, 0], [0, 3]), shape=(1, 2))
     assert client.classify(model, row).scores.tolist() == [[0, -5]]
     assert (row.indices.tolist(), row.data.tolist()) == ([1, 0, 0], [4, 1, 2])
+
+
+def test_a_perceptron_gives_up_on_two_hopeless_rows_and_says_so(fit):
+    model = fit("perceptron", [[1700000000], [1700000003]], [0, 1])
+    assert model.stop_reason == "iteration_limit"
+    assert model.metrics["epochs"] < 2_000_000

@@ -30,6 +30,7 @@ _STEP = 5e8  # between returns to Python
 _THREADED = 1e6  # an epoch that repays threads
 _FEW_MISTAKES = 20  # in an epoch: a clean pass may well be near
 _ROW_OVERHEAD = 8
+_EPOCH_OVERHEAD = 300  # which is nearly all the cost of a handful of rows
 _PROBATION = 4  # epochs, after which planes that are only memorising rows give up
 _WATCHED_ROWS = 500  # rows × planes, up to which a lone plane is judged after every update
 
@@ -71,7 +72,7 @@ class _Budget(NamedTuple):
         terms = rows / 16 if lesson.kernel else lesson.row_terms
         epoch = rows * (terms + _ROW_OVERHEAD) * lesson.planes
         return cls(
-            lesson.max_epochs or max(100, int(_BUDGET / epoch)),
+            lesson.max_epochs or max(100, int(_BUDGET / (epoch + _EPOCH_OVERHEAD))),
             min(10_000, int(_BENEFIT_OF_DOUBT / epoch)),
             max(3, min(500, int(_PATIENCE / epoch))),
             lesson.kernel is None and epoch / lesson.planes * size >= 5 * _THREADED,
