@@ -165,3 +165,14 @@ def test_tags_stay_with_a_version_and_its_updates_and_are_bounded(client, name):
     assert client.model(name).tags == client.update(name, X, y).tags == {"source": "march"}
     with pytest.raises(InvalidArgument, match="tags may hold at most"):
         client.train(name, X, y, tags={"source": "x" * 5000})
+
+
+def test_long_integer_codes_are_never_merged(client, name):
+    codes, y, types = [2**53, 2**53 + 1] * 3, ["a", "b"] * 3, {"code": "category"}
+    with pytest.raises(InvalidArgument, match="as strings"):
+        client.train(name, {"code": codes}, y, columns=types)
+    table = {"code": [str(code) for code in codes]}
+    client.train(name, table, y, columns=types)
+    assert client.predict(name, table).tolist() == y
+    with pytest.raises(InvalidArgument, match="as strings"):
+        client.predict(name, [{"code": codes[1]}])

@@ -47,7 +47,7 @@ def _dense_rows(X: Any) -> NDArray[Any]:
         found = f"an array of shape {values.shape}" if values.ndim else type(X).__name__
         raise WireError(f"X must be a matrix, a table or a list of rows, not {found}")
     if not values.size:
-        check_shape(len(values), 0)
+        check_shape(len(values), values.shape[-1])
     if values.dtype.kind not in "OUS":
         return values if values.ndim == 2 else values[np.newaxis]
     rows: Sequence[Any] = values.tolist()

@@ -53,7 +53,7 @@ class Cells:
         else:
             values, codes, counts = np.unique(column.values, False, True, True)
             used = np.arange(len(values))
-            texts = [spelled(value, column.kind) for value in values.tolist()]
+            texts = [_word(value, column) for value in values.tolist()]
         places = np.zeros(len(counts), np.int32)
         if len(set(texts)) == len(texts):
             places[used] = np.arange(len(texts))
@@ -97,10 +97,19 @@ class Cells:
         return InvalidInput(f"{place(int(rows.argmax()), self.column.name)}: {problem}")
 
 
+def _word(value: float, column: Column) -> str:
+    if abs(value) >= 2**53:  # its neighbours have already been rounded to the same float64
+        raise InvalidInput(
+            f"{place(int((column.values == value).argmax()), column.name)}: {value:.0f} has too "
+            "many digits to be an exact category as a number; send the column as strings"
+        )
+    return spelled(value, column.kind)
+
+
 def text_at(column: Column, row: int) -> str:
     value = column.values.item(row)
     if column.kind != "string":
-        return spelled(value, column.kind)
+        return _word(value, column)
     return column.dictionary[value] if value >= 0 else ""
 
 
