@@ -73,12 +73,13 @@ class Session:
                 reply = await once(attempts.address, method, sent, attempts.timeout)
                 attempts.succeeded()
                 return reply
-            except grpc.RpcError as failure:
-                pause = attempts.pause_after(failure)
+            except grpc.RpcError as error:
+                failure = error
             finally:
                 if streamed:
                     request.check()
-            await self.transport.sleep(pause)
+            # Outside the handler: gRPC's error cannot be pickled, so ours must not link to it.
+            await self.transport.sleep(attempts.pause_after(failure))
 
     def call(
         self, method: str, request: Any, timeout: float | None = None, retry: Retry = Retry.SAFE
@@ -116,9 +117,9 @@ class Session:
                         attempts.succeeded()
                         yield reply
                 return
-            except grpc.RpcError as failure:
-                pause = attempts.pause_after(failure)
-            await self.transport.sleep(pause)
+            except grpc.RpcError as error:
+                failure = error
+            await self.transport.sleep(attempts.pause_after(failure))
 
     async def pages(
         self, method: str, request: Any, field: str, limit: int | None = None

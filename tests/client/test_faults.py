@@ -159,6 +159,7 @@ def test_a_refused_fit_is_not_repeated_and_its_upload_is_deleted(connect, script
     )
     with pytest.raises(ResourceExhausted) as caught:
         connect(server.address).train("m", LARGE, np.arange(1000) % 2)
+    assert caught.value.__context__ is caught.value.__cause__ is None  # tblib would pickle them
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (str(copy), copy.reason) == ("the queue is full", "QUEUE_FULL")
     assert [method for method, _ in server.calls] == ["UploadDataset", "Train", "DeleteDataset"]

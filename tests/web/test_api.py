@@ -89,7 +89,8 @@ def test_the_heaviest_features_are_the_largest_weights_by_name(http, client, nam
 def test_the_picture_of_a_deleted_version_keeps_its_points(client, name):
     job = client.submit(name, *NINE_POINTS, "perceptron")
     job.result()
-    client.delete(name)
+    client.train(name, *NINE_POINTS, "lda")
+    client.delete(f"{name}:1")
     assert (job.picture()["points"], job.picture()["regions"]) == (NINE_POINTS[0], None)
 
 

@@ -13,7 +13,7 @@ from separatrix_server.learning.model import Array
 from separatrix_server.registry.jobs import Batch
 from separatrix_server.workers.messages import Progress, Task
 
-_FLUSH_SECONDS = 0.04
+_FLUSH_SECONDS = 0.025
 _BATCH_EVENTS = 500
 
 
