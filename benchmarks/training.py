@@ -114,7 +114,7 @@ def _cells(result: dict[str, dict[str, float]]) -> list[str]:
         cells += [
             shown,
             duration(theirs),
-            f"{theirs / mine:.1f}x" if theirs >= 2 * mine else f"**{theirs / mine:.2g}x**",
+            f"{theirs / mine:.1f}x" if theirs >= 2 * mine else f"**{theirs / mine:.2f}x**",
         ]
     others = [
         f"{name.split('-')[-1]} {duration(r['fit'])} / {duration(r['predict'])}"
