@@ -51,9 +51,12 @@ class Transport(ABC):
                 self._methods[address] = {name: s[name] for s in stubs for name in s}
             return self._methods[address]
 
+    def _method(self, address: str, name: str) -> Any:
+        return (self._methods.get(address) or self._connect(address))[name]
+
     def _start(self, address: str, method: str, request: Any, timeout: float | None) -> Any:
-        methods = self._methods.get(address) or self._connect(address)
-        return methods[method](request, timeout=timeout, metadata=self.settings.metadata)
+        begin = self._method(address, method)
+        return begin(request, timeout=timeout, metadata=self.settings.metadata)
 
     def _take_channels(self) -> list[Any]:
         with self._lock:
@@ -109,18 +112,39 @@ class BlockingTransport(Transport):
 
 
 class AsyncioTransport(Transport):
+    """Calls that send many messages go through a blocking channel, on threads.
+
+    When the server refuses one midway, grpc.aio can replace its status with the failed write's.
+    """
+
     _grpc = grpc.aio
 
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._sender = BlockingTransport(settings)
+
     async def call(self, address: str, method: str, request: Any, timeout: float | None) -> Any:
-        return await self._start(address, method, request, timeout)
+        if not isinstance(request, Iterator):
+            return await self._start(address, method, request, timeout)
+        begin = self._sender._method(address, method).future
+        reply = begin(request, timeout=timeout, metadata=self.settings.metadata)
+        try:
+            return await asyncio.to_thread(reply.result)
+        finally:
+            reply.cancel()
 
     async def stream(
         self, address: str, method: str, request: Any, timeout: float | None
     ) -> AsyncGenerator[Any, None]:
-        replies = self._start(address, method, request, timeout)
+        sends_many = isinstance(request, Iterator)
+        replies = (self._sender if sends_many else self)._start(address, method, request, timeout)
         try:
-            async for reply in replies:
-                yield reply
+            if sends_many:
+                while (reply := await asyncio.to_thread(next, replies, None)) is not None:
+                    yield reply
+            else:
+                async for reply in replies:
+                    yield reply
         finally:
             replies.cancel()
 
@@ -133,6 +157,7 @@ class AsyncioTransport(Transport):
     async def close(self) -> None:
         for channel in self._take_channels():
             await channel.close()
+        await self._sender.close()
 
 
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -107,11 +107,12 @@ def test_a_reply_past_the_message_limit_keeps_its_row_order(either, name):
 
 def test_a_refusal_in_the_middle_of_a_stream_keeps_its_error(either, name):
     X = np.zeros((40_000, 100))
-    with pytest.raises(NotFound, match=name):
-        either.predict(name, X)
     X[5, 7] = np.inf
-    with pytest.raises(InvalidArgument, match="row 5"):
-        either.train(name, X, np.arange(len(X)) % 2)
+    for _ in range(10):  # the refusal races with the next write
+        with pytest.raises(NotFound, match=name):
+            either.predict(name, X)
+        with pytest.raises(InvalidArgument, match="row 5"):
+            either.train(name, X, np.arange(len(X)) % 2)
 
 
 def test_a_table_is_matched_by_name_and_by_category(either, name):
