@@ -25,7 +25,7 @@ from benchmarks.report import Table
 from separatrix.options import train_request
 from separatrix.wire.chunks import to_rows
 from separatrix.wire.examples import to_examples
-from separatrix_server.app.monitoring.drift import Assessment, assess
+from separatrix_server.app.monitoring.drift.assessment import Assessment, assess
 from separatrix_server.numerics.threads import ThreadExecutor
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.predictor.profile.counting import count

@@ -21,9 +21,9 @@ from benchmarks.report import Table, duration, timed
 from benchmarks.service import running_server
 from separatrix import Client
 from separatrix_server.app.model_cache import ModelCache
-from separatrix_server.app.monitoring.answer_ids import id_keys
-from separatrix_server.app.monitoring.answer_log import AnswerLog
-from separatrix_server.app.monitoring.answer_store import AnswerStore
+from separatrix_server.app.monitoring.feedback.answer_log import AnswerLog
+from separatrix_server.app.monitoring.feedback.answer_store import AnswerStore
+from separatrix_server.app.monitoring.feedback.ids import id_keys
 from separatrix_server.numerics.arrays import Array, as_matrix
 from separatrix_server.settings import Settings
 from separatrix_server.storage.sql import answers

@@ -20,7 +20,7 @@ from separatrix import Client
 from separatrix.v1.prediction_pb2 import PredictRequest
 from separatrix.wire.features import write_features
 from separatrix.wire.frames import to_table
-from separatrix_server.app.monitoring.history import WRITE_SECONDS
+from separatrix_server.app.monitoring.traffic.history import WRITE_SECONDS
 from tests.servers import Server
 from tests.stubs import Stubs, request_for
 

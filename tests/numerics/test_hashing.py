@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from separatrix_server.app.monitoring.answer_ids import id_keys
+from separatrix_server.app.monitoring.feedback.ids import id_keys
 from separatrix_server.numerics.hashing import key_order
 
 

@@ -10,8 +10,8 @@ from scipy.stats import chi2_contingency
 from sklearn.linear_model import LogisticRegression
 
 from separatrix.wire.chunks import to_rows
-from separatrix_server.app.monitoring.drift import assess
-from separatrix_server.app.monitoring.drift_sizes import share_change
+from separatrix_server.app.monitoring.drift.assessment import assess
+from separatrix_server.app.monitoring.drift.effects import share_change
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.solvers.glm.leave_one_out import left_out_probabilities
 from separatrix_server.learning.solvers.glm.objective import Penalty

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from separatrix.table import Column, Table
 from separatrix.v1.model_pb2 import ModelVersion
 from separatrix_server.app.model_cache import Loaded
-from separatrix_server.app.monitoring import sampling, traffic
-from separatrix_server.app.monitoring.history import TIERS, History
-from separatrix_server.app.monitoring.tally import Tally
-from separatrix_server.app.monitoring.window import Window
+from separatrix_server.app.monitoring.traffic import counting, sampling
+from separatrix_server.app.monitoring.traffic.history import TIERS, History
+from separatrix_server.app.monitoring.traffic.tally import Tally
+from separatrix_server.app.monitoring.traffic.window import Window
 from separatrix_server.errors import Unavailable
 from separatrix_server.predictor.predictor import Answer
 
@@ -52,8 +52,8 @@ def counter(monkeypatch):
     generator = np.random.default_rng(0)
     monkeypatch.setattr(sampling, "_generator", generator)
     monkeypatch.setattr(sampling, "random", generator.random)
-    monkeypatch.setattr(traffic, "random", generator.random)
-    return traffic.Traffic(2**30)
+    monkeypatch.setattr(counting, "random", generator.random)
+    return counting.Traffic(2**30)
 
 
 @pytest.mark.parametrize("sizes", [[1], [7], [1000], [20_000], [1, 1, 3000], [5000, *[1] * 5000]])
@@ -127,7 +127,7 @@ def test_memory_is_bounded_while_the_database_is_down(counter, monkeypatch):
     def down():
         raise Unavailable("down")
 
-    monkeypatch.setattr(traffic, "_MOST_UNWRITTEN_BYTES", 20_000)
+    monkeypatch.setattr(counting, "_MOST_UNWRITTEN_BYTES", 20_000)
     history = History(SimpleNamespace(read=down, write=down), [counter], 2**30)
     for number in range(100):
         answer(counter, version(number), np.ones((1, 2)))
@@ -137,7 +137,7 @@ def test_memory_is_bounded_while_the_database_is_down(counter, monkeypatch):
 
 
 def test_samples_are_bounded_if_nothing_folds_them(counter, monkeypatch):
-    monkeypatch.setattr(traffic, "_MOST_SAMPLE_BYTES", 50_000)
+    monkeypatch.setattr(counting, "_MOST_SAMPLE_BYTES", 50_000)
     model = version()
     for _ in range(500):
         answer(counter, model, np.ones((1, 2)))
@@ -159,7 +159,7 @@ def test_a_fault_in_sampling_loses_no_count(counter, caplog):
 
 @given(st.lists(st.floats(1e-6, 100), min_size=1, max_size=50), st.integers(0, 50))
 def test_merged_latencies_have_their_quantiles_to_within_a_bucket(seconds, cut):
-    counter, model, parts = traffic.Traffic(2**30), version(), []
+    counter, model, parts = counting.Traffic(2**30), version(), []
     for part in (seconds[:cut], seconds[cut:]):
         for each in part:
             answer(counter, model, np.ones((1, 2)), each)

@@ -7,22 +7,22 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from separatrix_server.app.monitoring import feedback_rows, shadow
-from separatrix_server.app.monitoring.answer_ids import id_keys
+from separatrix_server.app.monitoring.feedback import labelled, shadow
+from separatrix_server.app.monitoring.feedback.ids import id_keys
 from separatrix_server.learning.metrics import ClassFigures
 from separatrix_server.learning.uncertainty import unpaired_difference
 from separatrix_server.storage import segments
 from separatrix_server.storage.sql.rollouts import Agreement, Rollout
 
 
-def labelled(folder, ids, label_time=0.0):
+def segment_of(folder, ids, label_time=0.0):
     records = np.zeros(len(ids), segments.record_type(2, labelled=True))
     records["key"], records["time"], records["label_time"] = id_keys(ids, len(ids)), ids, label_time
     return segments.write_segment(folder, "name", 1, segments.latest(records))
 
 
 def test_a_segment_finds_exactly_the_keys_that_it_has(tmp_path):
-    segment, random = labelled(tmp_path, np.arange(5000)), np.random.default_rng(0)
+    segment, random = segment_of(tmp_path, np.arange(5000)), np.random.default_rng(0)
     for count in (0, 1, 3, 50, 10_000):
         ids = random.permutation(10_000)[:count]
         found = segments.look_up(tmp_path, segment, np.sort(id_keys(ids, count)))
@@ -31,8 +31,8 @@ def test_a_segment_finds_exactly_the_keys_that_it_has(tmp_path):
 
 @pytest.mark.parametrize(("since", "is_whole"), [(0, False), (19_700, True)])
 def test_only_a_window_of_many_rows_is_sampled_and_each_id_counts_once(tmp_path, since, is_whole):
-    stored = [labelled(tmp_path, np.arange(20_000), label_time) for label_time in (2.0, 1.0)]
-    found, share = feedback_rows._scan(SimpleNamespace(folder=tmp_path), stored, since, 2000)
+    stored = [segment_of(tmp_path, np.arange(20_000), label_time) for label_time in (2.0, 1.0)]
+    found, share = labelled._scan(SimpleNamespace(folder=tmp_path), stored, since, 2000)
     times = found[1]["time"]
     assert (share == 1) == is_whole and (found[1]["label_time"] == 2).all()
     assert len(set(times)) == len(times) <= 3000

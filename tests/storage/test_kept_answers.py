@@ -7,9 +7,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from separatrix_server.app.monitoring.answer_ids import id_keys
-from separatrix_server.app.monitoring.answer_store import AnswerStore, Records
-from separatrix_server.app.monitoring.feedback_rows import observe
+from separatrix_server.app.monitoring.feedback.answer_store import AnswerStore, Records
+from separatrix_server.app.monitoring.feedback.ids import id_keys
+from separatrix_server.app.monitoring.feedback.labelled import observe
 from separatrix_server.settings import Settings
 from separatrix_server.storage import segments
 from separatrix_server.storage.sql import answers

@@ -5,7 +5,7 @@ from separatrix.wire.ids import read_ids
 from separatrix.wire.labels import decode_coded_labels
 from separatrix_server.app.access import Scope
 from separatrix_server.app.budget import Caller
-from separatrix_server.app.monitoring.answer_ids import id_keys, ids_at
+from separatrix_server.app.monitoring.feedback.ids import id_keys, ids_at
 from separatrix_server.app.service import Service
 from separatrix_server.errors import Forbidden
 

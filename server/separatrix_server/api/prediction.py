@@ -13,7 +13,7 @@ from separatrix_server.api.sizes import before_tabulating
 from separatrix_server.app.access import Scope
 from separatrix_server.app.budget import Caller
 from separatrix_server.app.model_cache import Loaded
-from separatrix_server.app.monitoring.answer_ids import id_keys
+from separatrix_server.app.monitoring.feedback.ids import id_keys
 from separatrix_server.app.prediction import Question
 from separatrix_server.app.routing import answerers
 from separatrix_server.app.service import Service

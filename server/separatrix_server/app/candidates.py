@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 
 from separatrix_server.app.model_cache import Loaded, ModelCache
-from separatrix_server.app.monitoring.traffic import Traffic
+from separatrix_server.app.monitoring.traffic.counting import Traffic
 from separatrix_server.logs import as_refusal, log
 from separatrix_server.storage.sql.rollouts import Rollout
 

@@ -18,10 +18,10 @@ from separatrix_server.app.budget import Caller
 from separatrix_server.app.candidates import Candidates
 from separatrix_server.app.metrics import ROWS_PREDICTED
 from separatrix_server.app.model_cache import Loaded, ModelCache
-from separatrix_server.app.monitoring.answer_log import AnswerLog
-from separatrix_server.app.monitoring.sampling import Draw
-from separatrix_server.app.monitoring.shadow import Repeat, Shadows
-from separatrix_server.app.monitoring.traffic import Traffic
+from separatrix_server.app.monitoring.feedback.answer_log import AnswerLog
+from separatrix_server.app.monitoring.feedback.shadow import Repeat, Shadows
+from separatrix_server.app.monitoring.traffic.counting import Traffic
+from separatrix_server.app.monitoring.traffic.sampling import Draw
 from separatrix_server.app.reasons import REPLY_BYTES, for_one_reply, in_replies
 from separatrix_server.app.routing import Routed, Side
 from separatrix_server.app.usage import Output, UsageLog

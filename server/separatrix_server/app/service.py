@@ -19,14 +19,14 @@ from separatrix_server.app.jobs.runner import Runner
 from separatrix_server.app.jobs.submission import Training
 from separatrix_server.app.model_cache import ModelCache
 from separatrix_server.app.models import Models
-from separatrix_server.app.monitoring import answer_log
-from separatrix_server.app.monitoring.answer_store import AnswerStore
-from separatrix_server.app.monitoring.feedback import Feedback
-from separatrix_server.app.monitoring.feedback_report import FeedbackReports
-from separatrix_server.app.monitoring.history import WRITE_SECONDS, History
-from separatrix_server.app.monitoring.report import Reports
-from separatrix_server.app.monitoring.shadow import Shadows
-from separatrix_server.app.monitoring.traffic import Traffic
+from separatrix_server.app.monitoring.feedback import answer_log
+from separatrix_server.app.monitoring.feedback.answer_store import AnswerStore
+from separatrix_server.app.monitoring.feedback.joining import Feedback
+from separatrix_server.app.monitoring.feedback.report import FeedbackReports
+from separatrix_server.app.monitoring.feedback.shadow import Shadows
+from separatrix_server.app.monitoring.traffic.counting import Traffic
+from separatrix_server.app.monitoring.traffic.history import WRITE_SECONDS, History
+from separatrix_server.app.monitoring.traffic.report import Reports
 from separatrix_server.app.prediction import Prediction
 from separatrix_server.app.promotion import Promoter
 from separatrix_server.app.rollouts import Rollouts

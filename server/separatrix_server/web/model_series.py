@@ -17,9 +17,9 @@ from prometheus_client.core import (
     Metric,
 )
 
-from separatrix_server.app.monitoring.history import DAY
-from separatrix_server.app.monitoring.latest import Verdict
-from separatrix_server.app.monitoring.tally import (
+from separatrix_server.app.monitoring.traffic.history import DAY
+from separatrix_server.app.monitoring.traffic.latest import Verdict
+from separatrix_server.app.monitoring.traffic.tally import (
     BUCKET_OF_A_SECOND,
     BUCKETS_IN_A_DECADE,
     Tally,

@@ -15,7 +15,7 @@ from separatrix_server.api.inference.messages import MESSAGES
 from separatrix_server.api.inference.tensors import add_output, datatype_of, decode_tensor
 from separatrix_server.app.budget import Caller
 from separatrix_server.app.model_cache import Loaded
-from separatrix_server.app.monitoring.answer_ids import id_keys
+from separatrix_server.app.monitoring.feedback.ids import id_keys
 from separatrix_server.app.prediction import Question
 from separatrix_server.app.routing import answerers
 from separatrix_server.app.service import Service

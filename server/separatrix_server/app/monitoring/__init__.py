@@ -1,1 +1,1 @@
-"""What happens to a version once it is called: traffic, drift, feedback and comparisons."""
+"""What is observed of a version once it is called."""

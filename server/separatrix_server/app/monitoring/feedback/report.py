@@ -6,12 +6,17 @@ from collections.abc import Collection, Sequence
 from separatrix.v1.monitoring_pb2 import Health, MonitorResponse, Report, RolloutComparison
 from separatrix_server.app.budget import Caller
 from separatrix_server.app.chores import attempt
-from separatrix_server.app.monitoring.answer_store import DAY, AnswerStore
-from separatrix_server.app.monitoring.comparison import compare
-from separatrix_server.app.monitoring.feedback_figures import Scored, as_served
-from separatrix_server.app.monitoring.feedback_rows import Labelled, Observed, accuracies, observe
-from separatrix_server.app.monitoring.report import Reports
-from separatrix_server.app.monitoring.shadow import Shadows
+from separatrix_server.app.monitoring.feedback.answer_store import DAY, AnswerStore
+from separatrix_server.app.monitoring.feedback.comparison import compare
+from separatrix_server.app.monitoring.feedback.labelled import (
+    Labelled,
+    Observed,
+    accuracies,
+    observe,
+)
+from separatrix_server.app.monitoring.feedback.scoring import Scored, as_served
+from separatrix_server.app.monitoring.feedback.shadow import Shadows
+from separatrix_server.app.monitoring.traffic.report import Reports
 from separatrix_server.storage.sql import answers, rollouts
 
 _REPLY_BYTES = 2**22 - 2**16  # what a stock client accepts

@@ -9,7 +9,7 @@ import numpy as np
 
 from separatrix.v1.model_pb2 import ModelVersion
 from separatrix.wire.labels import decode_labels
-from separatrix_server.app.monitoring.answer_store import AnswerStore
+from separatrix_server.app.monitoring.feedback.answer_store import AnswerStore
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.storage import segments
 from separatrix_server.storage.references import Reference

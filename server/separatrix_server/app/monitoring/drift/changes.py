@@ -6,21 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix_server.app.monitoring.changes_words import (
-    amount,
-    bin_names,
-    factor_in_words,
-    percent,
-    range_in_words,
-    shift_in_words,
-)
-from separatrix_server.app.monitoring.drift_sizes import (
+from separatrix_server.app.monitoring.drift.effects import (
     RANGES,
     Change,
     Sizes,
     largest_change,
     mix_changes,
     share_change,
+)
+from separatrix_server.app.monitoring.drift.words import (
+    amount,
+    bin_names,
+    factor_in_words,
+    percent,
+    range_in_words,
+    shift_in_words,
 )
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.profile.histograms import BINS, GAPS

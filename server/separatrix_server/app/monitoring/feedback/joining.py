@@ -14,9 +14,9 @@ import numpy as np
 from separatrix.v1.model_pb2 import ModelVersion
 from separatrix.wire.labels import CodedLabels, decode_labels, encode_labels
 from separatrix_server.app.budget import Caller
-from separatrix_server.app.monitoring.answer_log import WRITE_SECONDS, AnswerLog
-from separatrix_server.app.monitoring.answer_store import AnswerStore, Records
-from separatrix_server.app.monitoring.shadow import Shadows
+from separatrix_server.app.monitoring.feedback.answer_log import WRITE_SECONDS, AnswerLog
+from separatrix_server.app.monitoring.feedback.answer_store import AnswerStore, Records
+from separatrix_server.app.monitoring.feedback.shadow import Shadows
 from separatrix_server.errors import InvalidInput, NotPossible
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.numerics.hashing import common_keys

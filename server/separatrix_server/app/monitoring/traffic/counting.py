@@ -19,9 +19,13 @@ import numpy as np
 
 from separatrix_server.app.chores import attempt
 from separatrix_server.app.model_cache import Loaded
-from separatrix_server.app.monitoring import sampling
-from separatrix_server.app.monitoring.sampling import Draw, Drawn
-from separatrix_server.app.monitoring.tally import BUCKET_OF_A_SECOND, BUCKETS_IN_A_DECADE, Tally
+from separatrix_server.app.monitoring.traffic import sampling
+from separatrix_server.app.monitoring.traffic.sampling import Draw, Drawn
+from separatrix_server.app.monitoring.traffic.tally import (
+    BUCKET_OF_A_SECOND,
+    BUCKETS_IN_A_DECADE,
+    Tally,
+)
 from separatrix_server.features.encoder import Rows
 from separatrix_server.logs import as_refusal, log, reason_of
 from separatrix_server.numerics.arrays import Array

@@ -10,24 +10,24 @@ from typing import Any, NamedTuple
 from separatrix.v1.monitoring_pb2 import Health, MonitorResponse, Report
 from separatrix.wire.labels import decode_labels
 from separatrix_server.app.model_cache import ModelCache
-from separatrix_server.app.monitoring.drift import Assessment
-from separatrix_server.app.monitoring.drift_importances import (
-    importance_deadline,
-    known_importances,
-)
-from separatrix_server.app.monitoring.estimate import estimated_accuracy
-from separatrix_server.app.monitoring.figures import Timeline
-from separatrix_server.app.monitoring.health import health_of
-from separatrix_server.app.monitoring.history import History
-from separatrix_server.app.monitoring.judging import (
+from separatrix_server.app.monitoring.drift.assessment import Assessment
+from separatrix_server.app.monitoring.drift.combining import (
     assess_tally,
     combined,
     with_latest,
     with_pooled,
 )
-from separatrix_server.app.monitoring.latest import Latest
-from separatrix_server.app.monitoring.tally import Tally
-from separatrix_server.app.monitoring.window import Window
+from separatrix_server.app.monitoring.drift.estimate import estimated_accuracy
+from separatrix_server.app.monitoring.drift.importances import (
+    importance_deadline,
+    known_importances,
+)
+from separatrix_server.app.monitoring.traffic.figures import Timeline
+from separatrix_server.app.monitoring.traffic.health import health_of
+from separatrix_server.app.monitoring.traffic.history import History
+from separatrix_server.app.monitoring.traffic.latest import Latest
+from separatrix_server.app.monitoring.traffic.tally import Tally
+from separatrix_server.app.monitoring.traffic.window import Window
 from separatrix_server.errors import DiskFull, Refusal, Unavailable
 from separatrix_server.storage.references import parse_reference
 from separatrix_server.storage.sql import traffic, versions

@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 
 from sqlalchemy import Connection
 
-from separatrix_server.app.monitoring.drift_importances import known_importances
-from separatrix_server.app.monitoring.judging import assess_tally
-from separatrix_server.app.monitoring.tally import Tally
+from separatrix_server.app.monitoring.drift.combining import assess_tally
+from separatrix_server.app.monitoring.drift.importances import known_importances
+from separatrix_server.app.monitoring.traffic.tally import Tally
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.predictor.profile.answers import RIGHT
 from separatrix_server.storage.sql import traffic as stored

@@ -4,9 +4,9 @@ import time
 from collections.abc import Sequence
 
 from separatrix.v1.monitoring_pb2 import Health
-from separatrix_server.app.monitoring.history import DAY, HOUR
-from separatrix_server.app.monitoring.latest import Verdict
-from separatrix_server.app.monitoring.window import Window
+from separatrix_server.app.monitoring.traffic.history import DAY, HOUR
+from separatrix_server.app.monitoring.traffic.latest import Verdict
+from separatrix_server.app.monitoring.traffic.window import Window
 from separatrix_server.errors import InvalidInput
 from separatrix_server.storage.references import check_name
 from separatrix_server.storage.sql import traffic

@@ -14,7 +14,7 @@ import numpy as np
 from xxhash import xxh3_64
 
 from separatrix.table import Column, Table, renumber
-from separatrix_server.app.monitoring.tally import Tally
+from separatrix_server.app.monitoring.traffic.tally import Tally
 from separatrix_server.features.encoder import Rows
 from separatrix_server.numerics.arrays import Array, as_matrix
 from separatrix_server.predictor.predictor import Answer, Predictor

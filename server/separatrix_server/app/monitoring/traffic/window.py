@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple, Self
 
-from separatrix_server.app.monitoring.history import HOUR, TIERS
+from separatrix_server.app.monitoring.traffic.history import HOUR, TIERS
 from separatrix_server.errors import InvalidInput
 
 _MOST_PERIODS = 130  # about what a chart can show

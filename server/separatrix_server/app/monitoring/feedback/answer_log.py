@@ -15,7 +15,7 @@ import numpy as np
 
 from separatrix_server.app.metrics import ANSWERS_DROPPED
 from separatrix_server.app.model_cache import Loaded
-from separatrix_server.app.monitoring.answer_store import AnswerStore, Records
+from separatrix_server.app.monitoring.feedback.answer_store import AnswerStore, Records
 from separatrix_server.blocking import about_to_block
 from separatrix_server.errors import DiskFull, Unavailable
 from separatrix_server.logs import as_refusal

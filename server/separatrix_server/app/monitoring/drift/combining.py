@@ -6,9 +6,9 @@ from copy import copy
 import numpy as np
 
 from separatrix.v1.monitoring_pb2 import Drift
-from separatrix_server.app.monitoring.drift import Assessment, assess, severity
-from separatrix_server.app.monitoring.drift_importances import Importances
-from separatrix_server.app.monitoring.tally import Tally
+from separatrix_server.app.monitoring.drift.assessment import Assessment, assess, severity
+from separatrix_server.app.monitoring.drift.importances import Importances
+from separatrix_server.app.monitoring.traffic.tally import Tally
 from separatrix_server.predictor.predictor import Predictor
 
 # A change is said to have begun or ended lately if its effects in the window and in the latest rows

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.v1.monitoring_pb2 import Drift
-from separatrix_server.app.monitoring import changes
-from separatrix_server.app.monitoring.changes import (
+from separatrix_server.app.monitoring.drift import changes
+from separatrix_server.app.monitoring.drift.changes import (
     LEAST_EFFECT,
     LEAST_UNIMPORTANT_EFFECT,
     Comparison,
     Finding,
 )
-from separatrix_server.app.monitoring.changes_words import percent
-from separatrix_server.app.monitoring.drift_importances import Importances
-from separatrix_server.app.monitoring.drift_sizes import evidence_needed, share_change
-from separatrix_server.app.monitoring.estimate import judged_estimate
+from separatrix_server.app.monitoring.drift.effects import evidence_needed, share_change
+from separatrix_server.app.monitoring.drift.estimate import judged_estimate
+from separatrix_server.app.monitoring.drift.importances import Importances
+from separatrix_server.app.monitoring.drift.words import percent
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.predictor.profile.answers import CONFIDENCE, LABELS, AnswerProfile

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from separatrix_server.app.monitoring.drift_importances import importance_deadline
-from separatrix_server.app.monitoring.latest import Latest, Verdict
-from separatrix_server.app.monitoring.tally import Tally
-from separatrix_server.app.monitoring.traffic import MINUTE, Traffic, Unwritten
+from separatrix_server.app.monitoring.drift.importances import importance_deadline
+from separatrix_server.app.monitoring.traffic.counting import MINUTE, Traffic, Unwritten
+from separatrix_server.app.monitoring.traffic.latest import Latest, Verdict
+from separatrix_server.app.monitoring.traffic.tally import Tally
 from separatrix_server.logs import as_refusal
 from separatrix_server.storage.sql import traffic as stored
 from separatrix_server.storage.sql import versions

@@ -7,8 +7,8 @@ from typing import Any
 
 from separatrix.v1.monitoring_pb2 import Period, Report
 from separatrix.wire.labels import encode_labels
-from separatrix_server.app.monitoring.tally import Tally
-from separatrix_server.app.monitoring.window import Window
+from separatrix_server.app.monitoring.traffic.tally import Tally
+from separatrix_server.app.monitoring.traffic.window import Window
 
 _MOST_CLASSES_BY_PERIOD = 200  # more would make the reply large, and no chart can show them
 # Of the rows, for an estimate of accuracy to be given. A round figure, which lets a version that

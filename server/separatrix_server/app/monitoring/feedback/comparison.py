@@ -6,8 +6,8 @@ import numpy as np
 
 from separatrix.v1.model_pb2 import Interval
 from separatrix.v1.monitoring_pb2 import RolloutComparison
-from separatrix_server.app.monitoring.feedback_figures import Scored
-from separatrix_server.app.monitoring.feedback_rows import Labelled, Observed
+from separatrix_server.app.monitoring.feedback.labelled import Labelled, Observed
+from separatrix_server.app.monitoring.feedback.scoring import Scored
 from separatrix_server.learning import uncertainty
 from separatrix_server.learning.metrics import LOWER_IS_BETTER
 from separatrix_server.numerics.hashing import common_keys
