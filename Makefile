@@ -2,10 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint requirements/constraints.txt
 
-.PHONY: run demo test test-slow lint stubs check-stubs constraints clean \
-	bench-serving bench-training bench-interfaces bench-operations bench-tables bench-auto bench-files \
-	bench-reasons bench-categories bench-boosting bench-text bench-encoders bench-monitoring \
-	bench-feedback bench-drift
+.PHONY: run demo test test-slow lint stubs check-stubs constraints clean
 
 run: .venv/server ## serve; pass options as ARGS="--port 50052"
 	$(BIN)/separatrix serve $(ARGS)
@@ -38,11 +35,9 @@ check-stubs: stubs
 bench-serving: .tools/mlserver .tools/kserve .tools/triton
 bench-auto: .tools/autogluon
 bench-encoders: .tools/sentence-transformers
-bench-serving bench-training bench-interfaces bench-operations bench-tables bench-auto bench-files \
-	bench-reasons bench-categories bench-boosting bench-text bench-encoders bench-monitoring \
-	bench-feedback bench-drift: .venv/bench
+bench-%: .venv/bench
 	$(BIN)/separatrix compile
-	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
+	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 constraints: .venv/test
 	$(BIN)/uv pip compile --quiet --all-extras --universal --no-header --no-annotate \

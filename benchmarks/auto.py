@@ -5,7 +5,6 @@ is saved, and is measured again only if it is deleted from `results/`.
 """
 
 import argparse
-import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
@@ -16,7 +15,7 @@ from sklearn.metrics import log_loss
 
 from benchmarks.datasets import Split
 from benchmarks.real_tables import HELD_OUT, TUNING, divided, in_folder
-from benchmarks.report import Table, duration, save
+from benchmarks.report import Table, duration, save, with_seconds
 from benchmarks.service import running_server
 from benchmarks.table_peers import PEERS, measure, saved_result
 from separatrix import Client
@@ -31,9 +30,7 @@ _CALLS = 300
 
 def _ours(client: Client, name: str, algorithm: str, data: Split) -> Figures:
     """The time is that of the whole call: sending the rows, the fit, and storing the version."""
-    started = time.perf_counter()
-    model = client.train(f"{name}-{algorithm}", data.x, data.y, algorithm)
-    seconds = time.perf_counter() - started
+    model, seconds = with_seconds(client.train, f"{name}-{algorithm}", data.x, data.y, algorithm)
     classes, answers = list(model.classes), client.predict_proba(model.ref, data.test_x)
     first = data.test_x.iloc[:1].to_dict("records")[0]
     record = [{key: None if pd.isna(value) else value for key, value in first.items()}]

@@ -10,12 +10,9 @@ what that process grows by, beyond the rows.
 
 import argparse
 import os
-import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from itertools import product
-from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
@@ -23,8 +20,8 @@ import pandas as pd
 from sklearn.metrics import log_loss
 
 from benchmarks.datasets import Split, overlapping
-from benchmarks.memory import growth
-from benchmarks.report import Table, duration
+from benchmarks.processes import growth, in_fresh_process, megabytes
+from benchmarks.report import Table, duration, with_seconds
 from separatrix.wire.frames import to_table
 from separatrix_server.features.encoder import EncodingOptions
 from separatrix_server.learning.driver import drive
@@ -93,9 +90,8 @@ def _measure(fit: Callable[..., Answerer], kind: str, rows: int, rounds: int) ->
     x, y, test_x, test_y = _KINDS[kind](rows)
     fit(x[:150_000], y[:150_000], 1)  # loads the machine code
     release_freed_memory()  # or the fit would reuse what that one freed, unseen
-    fitted, started = list[Answerer](), time.perf_counter()
-    grown = growth([os.getpid()], lambda: fitted.append(fit(x, y, rounds)))
-    seconds = time.perf_counter() - started
+    fitted = list[Answerer]()
+    grown, seconds = with_seconds(growth, [os.getpid()], lambda: fitted.append(fit(x, y, rounds)))
     return seconds, grown, log_loss(test_y[:_TEST_ROWS], fitted[0](test_x[:_TEST_ROWS]))
 
 
@@ -107,16 +103,16 @@ def main() -> None:
     options = parser.parse_args()
     report = Table("Rows", "Ours", "LightGBM", "Ratio", "Memory, ours / its", "Test log loss")
     for kind, rows in product(options.kinds, options.rows):
-        results = []
-        for fit in (_ours, _lightgbm):
-            with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-                results.append(fresh.submit(_measure, fit, kind, rows, options.rounds).result())
+        results = [
+            in_fresh_process(_measure, fit, kind, rows, options.rounds)
+            for fit in (_ours, _lightgbm)
+        ]
         seconds, grown, losses = zip(*results, strict=True)
         report.row(
             f"{rows:,} of {kind}",
             *map(duration, seconds),
             f"{seconds[1] / seconds[0]:.1f}x",
-            " / ".join(f"{size / 1e6:.0f} MB" for size in grown),
+            " / ".join(map(megabytes, grown)),
             " / ".join(f"{loss:.4f}" for loss in losses),
         )
 

@@ -14,12 +14,8 @@ draws a bootstrap, and LightGBM's the 63.2% of the rows that a bootstrap holds.
 import argparse
 import math
 import os
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib import import_module
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +24,8 @@ import pandas as pd
 from sklearn.metrics import log_loss
 
 from benchmarks.boosting import SAME_AS_LIGHTGBM
-from benchmarks.memory import growth
-from benchmarks.report import Table, duration
+from benchmarks.processes import growth, in_fresh_process, megabytes
+from benchmarks.report import Table, duration, with_seconds
 from benchmarks.service import running_server
 
 _TEST_ROWS = 50_000
@@ -83,12 +79,6 @@ def large_table(rows: int, values: int) -> tuple[pd.DataFrame, np.ndarray]:
     return x, (score > 0).astype(np.int64)
 
 
-def _measure(fit: Callable[[], object], pids: list[int]) -> tuple[float, int]:
-    started = time.perf_counter()
-    grown = growth(pids, fit)
-    return time.perf_counter() - started, grown
-
-
 def _time_ours(rows: int, values: int) -> tuple[float, int, float]:
     x, y = large_table(rows + _TEST_ROWS, values)
     with running_server(workers=1) as server, server.client() as client:
@@ -96,15 +86,14 @@ def _time_ours(rows: int, values: int) -> tuple[float, int, float]:
         train = partial(client.train, "large", **settings)
         train(x[:1000], y[:1000])
         pids = [server.process.pid, *(worker.pid for worker in server.workers())]
-        measured = _measure(partial(train, x[:rows], y[:rows]), pids)
-        return *measured, log_loss(y[rows:], client.predict_proba("large", x[rows:]))
+        grown, seconds = with_seconds(growth, pids, partial(train, x[:rows], y[:rows]))
+        return seconds, grown, log_loss(y[rows:], client.predict_proba("large", x[rows:]))
 
 
 def _time_lightgbm(rows: int, values: int) -> tuple[float, int, float]:
     x, y = large_table(rows + _TEST_ROWS, values)
     peer = _lightgbm("gradient_boosting", x.shape[1])
-    measured = _measure(partial(peer.fit, x[:rows], y[:rows]), [os.getpid()])
-    seconds, grown = measured
+    grown, seconds = with_seconds(growth, [os.getpid()], partial(peer.fit, x[:rows], y[:rows]))
     # Our worker has to take in the rows, so LightGBM is charged for the frame that it reads.
     grown += int(x[:rows].memory_usage(deep=True).sum())
     return seconds, grown, log_loss(y[rows:], peer.predict_proba(x[rows:]))
@@ -113,9 +102,8 @@ def _time_lightgbm(rows: int, values: int) -> tuple[float, int, float]:
 def compare_costs(rows: int, values: int) -> None:
     report = Table("Boosting", "Time", "Memory, with the rows", "Test log loss")
     for name, run in {"Ours, through the client": _time_ours, "LightGBM": _time_lightgbm}.items():
-        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            seconds, grown, loss = fresh.submit(run, rows, values).result()
-        report.row(name, duration(seconds), f"{grown / 1e6:.0f} MB", f"{loss:.3f}")
+        seconds, grown, loss = in_fresh_process(run, rows, values)
+        report.row(name, duration(seconds), megabytes(grown), f"{loss:.3f}")
 
 
 def main() -> None:

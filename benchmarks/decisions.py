@@ -22,6 +22,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
+from benchmarks.report import Table
 from benchmarks.service import running_server
 from separatrix import Client, InvalidArgument, Model
 from separatrix.sklearn import RemoteClassifier
@@ -103,13 +104,13 @@ def promises(client: Client, options: argparse.Namespace) -> None:
                         continue
                     error = np.sqrt(target * (1 - target) / found[1])
                     results[kind, algorithm].append((found[0] - target, error))
-    print("| Promise | Algorithm | Made | Refused | Mean excess | Met | Within 2 errors |")
+    table = Table(
+        "Promise", "Algorithm", "Made", "Refused", "Mean excess", "Met", "Within 2 errors"
+    )
     for key, found in sorted(results.items()):
         excess, error = np.array(found).T
-        print(
-            f"| {' | '.join(key)} | {len(found)} | {refused[key]} | {excess.mean():+.3f} | "
-            f"{(excess >= 0).mean():.0%} | {(excess >= -2 * error).mean():.0%} |"
-        )
+        shares = (f"{(excess >= least).mean():.0%}" for least in (0, -2 * error))
+        table.row(*key, len(found), refused[key], f"{excess.mean():+.3f}", *shares)
 
 
 class _ByProbability(RemoteClassifier):
@@ -149,9 +150,9 @@ def calibration(client: Client, options: argparse.Namespace) -> None:
                 ratio = ours / _peer_loss(peer, drawn)
                 ratios[algorithm, "two" if y.max() == 1 else "more"].append(ratio)
                 print(f"{name} {algorithm}: {ours:.4f}, {ratio:.3f} of the peer's", flush=True)
-    print("| Algorithm | Classes | Fits | Median ratio of log losses | Worst |")
+    table = Table("Algorithm", "Classes", "Fits", "Median ratio of log losses", "Worst")
     for key, found in sorted(ratios.items()):
-        print(f"| {' | '.join(key)} | {len(found)} | {np.median(found):.3f} | {max(found):.3f} |")
+        table.row(*key, len(found), f"{np.median(found):.3f}", f"{max(found):.3f}")
 
 
 def cost(client: Client, options: argparse.Namespace) -> None:

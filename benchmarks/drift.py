@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.datasets import Split
-from benchmarks.real_tables import TUNING, divided, in_folder
+from benchmarks.real_tables import TUNING, divided, in_folder, labelled_texts
 from benchmarks.report import Table
 from separatrix.options import train_request
 from separatrix.wire.chunks import to_rows
@@ -138,7 +138,7 @@ def data_sets(options: argparse.Namespace) -> Iterator[tuple[str, Split]]:
     for name in sources if options.only is None else options.only:
         yield name, divided(sources[name]())
     if options.texts:
-        parts = (pd.read_csv(options.texts / f"banking77-{p}.csv.gz") for p in ("train", "test"))
+        parts = labelled_texts(options.texts)
         yield (
             "Banking77",
             Split(*(own for t in parts for own in (t[["text"]], t["label"].to_numpy(str)))),

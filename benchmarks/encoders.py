@@ -7,18 +7,16 @@ FOLDER holds banking77-train.csv.gz and banking77-test.csv.gz, with the columns 
 """
 
 import argparse
-import csv
-import gzip
 import json
 import subprocess
 import time
-from collections import Counter
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from benchmarks.report import Table, duration, timed
+from benchmarks.real_tables import labelled_texts
+from benchmarks.report import Table, duration, timed, with_seconds
 from benchmarks.service import running_server
+from benchmarks.text import accuracy_and_confidence
 from separatrix.encoder_sources import find_source
 from separatrix_server.features.sentences.parts import Parts, SentenceSettings
 from separatrix_server.features.sentences.runtime import Runtime, prepared
@@ -26,50 +24,20 @@ from separatrix_server.numerics.threads import single_threaded
 
 _MODEL = "Xenova/all-MiniLM-L6-v2"
 _TIMED_TEXTS, _TIMED_ALONE = 1500, 100
-_PEER = """
-import json, sys, time, torch
-from sentence_transformers import SentenceTransformer
-
-torch.set_num_threads(1)
-model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
-model.encode(["warming up"])
-for batches in json.load(sys.stdin):
-    started = time.process_time()
-    for batch in batches:
-        model.encode(batch)
-    print(sum(map(len, batches)) / (time.process_time() - started))
-"""
-
-
-def _read(folder: Path, part: str) -> tuple[list[str], list[str]]:
-    with gzip.open(folder / f"banking77-{part}.csv.gz", "rt", newline="") as file:
-        rows = list(csv.DictReader(file))
-    return [row["text"] for row in rows], [row["label"] for row in rows]
-
-
-def _first_ten(texts: list[str], labels: list[str]) -> tuple[list[str], list[str]]:
-    seen, kept = Counter[str](), []
-    for row, label in enumerate(labels):
-        seen[label] += 1
-        kept += [row] * (seen[label] <= 10)
-    return [texts[row] for row in kept], [labels[row] for row in kept]
+_PEER = Path(__file__).parent / "peers/on_sentence_transformers.py"
 
 
 def accuracy(folder: Path) -> None:
-    train, (texts, labels) = _read(folder, "train"), _read(folder, "test")
+    train, test = labelled_texts(folder)
+    first_ten, sentence = train.groupby("label").head(10), test.text.iloc[0]
     table = Table("Rows", "Accuracy", "Mean confidence", "Train", "One text")
     with running_server(workers=1) as server, server.client() as client:
         client.add_encoder("minilm", _MODEL)
-        for title, (x, y) in {
-            "The first ten of each class": _first_ten(*train),
-            "All": train,
-        }.items():
-            started = time.perf_counter()
-            client.train("intents", {"text": x}, y, text={"encoder": "minilm"})
-            seconds = time.perf_counter() - started
-            answer = client.classify("intents", {"text": texts}, top=1)
-            one = timed(lambda: client.predict("intents", {"text": texts[:1]}), most=51)
-            figures = np.mean(answer.labels == labels), answer.top_probabilities.mean()
+        fit = partial(client.train, "intents", text={"encoder": "minilm"})
+        for title, rows in (("The first ten of each class", first_ten), ("All", train)):
+            _, seconds = with_seconds(fit, rows.text, rows.label)
+            figures = accuracy_and_confidence(client, "intents", test)
+            one = timed(partial(client.predict, "intents", sentence), most=51)
             table.row(title, *(f"{f:.4f}" for f in figures), duration(seconds), duration(one))
 
 
@@ -82,7 +50,7 @@ def _rate(runtime: Runtime, batches: list[list[str]]) -> float:
 
 
 def speed(folder: Path, peer: str) -> None:
-    texts = _read(folder, "test")[0][:_TIMED_TEXTS]
+    texts = labelled_texts(folder)[1].text[:_TIMED_TEXTS].tolist()
     loads = [[texts], [[text] for text in texts[:_TIMED_ALONE]]]
     source = find_source(_MODEL, None)
     files = source.graph.read_bytes(), source.tokenizer.read_bytes()
@@ -90,7 +58,7 @@ def speed(folder: Path, peer: str) -> None:
     for title, exact in {"Separatrix": False, "Separatrix, exact": True}.items():
         runtime = Runtime(prepared(Parts(SentenceSettings("mean", 256), *files), exact))
         table.row(title, *(round(_rate(runtime, batches)) for batches in loads))
-    rates = subprocess.check_output([peer, "-c", _PEER], input=json.dumps(loads), text=True)
+    rates = subprocess.check_output([peer, "-P", _PEER], input=json.dumps(loads), text=True)
     table.row("sentence-transformers", *(round(float(rate)) for rate in rates.split()))
 
 

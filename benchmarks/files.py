@@ -6,45 +6,23 @@ cores, and is already running. The peer reads in chunks, so that its memory is f
 """
 
 import argparse
-import pickle
-import subprocess
 import sys
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import joblib
 import numpy as np
 import pandas as pd
-import psutil
-from sklearn.compose import make_column_transformer
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from benchmarks.peers.pipeline import logistic_pipeline
+from benchmarks.processes import megabytes, run_command
 from benchmarks.report import Table, duration
 from benchmarks.service import running_server
 from tests.servers import COMMAND
 
 _ROWS, _TRAINING_ROWS = 50_000, 10_000  # the first are written again until the file is full
-_PEER = """
-import pickle, sys
-import pandas as pd
-model, rows, output, engine = sys.argv[1:]
-with open(model, "rb") as file:
-    pipeline = pickle.load(file)
-whole = engine == "pyarrow"  # which cannot read in chunks
-chunks = [pd.read_csv(rows, engine=engine)] if whole else pd.read_csv(rows, chunksize=100_000)
-with open(output, "w") as file:
-    for at, chunk in enumerate(chunks):
-        probabilities = pipeline.predict_proba(chunk)
-        answers = pd.DataFrame(probabilities, chunk.index, pipeline.classes_)
-        answers.insert(0, "prediction", pipeline.classes_[probabilities.argmax(1)])
-        answers.insert(0, "id", chunk["id"])
-        answers.to_csv(file, index=False, header=not at)
-"""
+_PEER = sys.executable, "-m", "benchmarks.peers.pipeline", "predict"
 
 
 def _numbers(random: np.random.Generator) -> pd.DataFrame:
@@ -69,33 +47,12 @@ _CASES: dict[str, Callable[[np.random.Generator], pd.DataFrame]] = {
 }
 
 
-def _write(frame: pd.DataFrame, path: Path, megabytes: int) -> None:
+def _write(frame: pd.DataFrame, path: Path, size: float) -> None:
     header, rows = frame.to_csv(index_label="id").encode().split(b"\n", 1)
     with path.open("wb") as file:
         file.write(header + b"\n")
-        while file.tell() < megabytes * 1e6:
+        while file.tell() < size:
             file.write(rows)
-
-
-def _fit_peer(frame: pd.DataFrame, labels: np.ndarray, path: Path) -> None:
-    kinds = [name for name in frame if name.startswith("kind")]
-    numbers = make_pipeline(SimpleImputer(), StandardScaler()), frame.columns.difference(kinds)
-    columns = make_column_transformer(numbers, (OneHotEncoder(handle_unknown="ignore"), kinds))
-    path.write_bytes(pickle.dumps(make_pipeline(columns, LogisticRegression()).fit(frame, labels)))
-
-
-def _measure(command: list[object], *others: int) -> tuple[float, list[str]]:
-    """The seconds that it takes, and the peak memory of its process and of the others."""
-    started = time.perf_counter()
-    with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE) as process:
-        watched = [psutil.Process(pid) for pid in (process.pid, *others)]
-        peaks = [0] * len(watched)
-        while process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                peaks = [max(p, w.memory_info().rss) for p, w in zip(peaks, watched, strict=True)]
-            time.sleep(0.02)
-        assert process.returncode == 0, process.communicate()[1]
-    return time.perf_counter() - started, [f"{peak / 1e6:,.0f} MB" for peak in peaks]
 
 
 def main() -> None:
@@ -103,7 +60,9 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, default=1000)
     parser.add_argument("--engine", choices=["c", "pyarrow"], default="c", help="that of pandas")
     options = parser.parse_args()
-    table = Table("File", "Rows", "Ours", "Command", "Server", "Peer", "Its memory", "Ratio")
+    table = Table(
+        "File", "Rows", "Ours", "Its memory", "The server's", "Peer", "Its memory", "Ratio"
+    )
     with running_server() as server, server.client() as client, TemporaryDirectory() as folder:
         rows, model, ours, theirs = (Path(folder, f"{name}.csv") for name in "abcd")
         for name, make in _CASES.items():
@@ -112,21 +71,18 @@ def main() -> None:
             labels = np.where(known.x0 + random.normal(size=len(known)) > 0, "yes", "no")
             client.train("scored", known, labels, force=True)
             client.predict_proba("scored", frame)
-            _fit_peer(known, labels, model)
-            _write(frame, rows, options.megabytes)
+            joblib.dump(logistic_pipeline().fit(known, labels), model)
+            _write(frame, rows, options.megabytes * 1e6)
             flags = "--address", server.address, "--carry", "id", "--probabilities", "-o", ours
-            seconds, peaks = _measure(
-                [*COMMAND, "predict", "scored", rows, *flags], server.process.pid
-            )
-            peer, peak = _measure(
-                [sys.executable, "-c", _PEER, model, rows, theirs, options.engine]
-            )
+            us = run_command([*COMMAND, "predict", "scored", rows, *flags], server.process.pid)
+            peer = run_command([*_PEER, model, rows, theirs, options.engine])
             one, other = (
                 pd.read_csv(path, usecols=[1], dtype="category") for path in (ours, theirs)
             )
             assert (one == other).to_numpy().mean() > 0.95
-            figures = duration(seconds), *peaks, duration(peer), *peak, f"{peer / seconds:.1f}x"
-            table.row(name, f"{len(one):,}", *figures)
+            cells = [duration(us.seconds), megabytes(us.peak), megabytes(us.server_peak)]
+            cells += [duration(peer.seconds), megabytes(peer.peak)]
+            table.row(name, f"{len(one):,}", *cells, f"{peer.seconds / us.seconds:.1f}x")
 
 
 if __name__ == "__main__":

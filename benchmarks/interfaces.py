@@ -32,7 +32,7 @@ from sklearn import (
 from benchmarks.boosting import SAME_AS_LIGHTGBM
 from benchmarks.datasets import overlapping
 from benchmarks.features import features
-from benchmarks.memory import growth
+from benchmarks.processes import growth
 from benchmarks.report import Table, duration, timed
 from benchmarks.service import running_server
 from benchmarks.serving import infer_call, predict_call

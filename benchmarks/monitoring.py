@@ -12,10 +12,9 @@ from typing import Any
 import httpx
 import numpy as np
 
-from benchmarks.load import PINNED, Call, Post
+from benchmarks.load import Call, Post
 from benchmarks.report import Table, duration, save, timed
-from benchmarks.service import running_server
-from benchmarks.serving import DATA, PENGUINS, PREDICT, RECORD, TOKEN
+from benchmarks.serving import DATA, PENGUINS, PREDICT, RECORD, TOKEN, pinned_server
 from separatrix import Client
 from separatrix.v1.prediction_pb2 import PredictRequest
 from separatrix.wire.features import write_features
@@ -96,12 +95,7 @@ def main() -> None:
     parser.add_argument("--variants", nargs="+", default=["on", "ids"])
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    with (
-        running_server(wrapper=PINNED, token=TOKEN) as server,
-        server.client(token=TOKEN) as client,
-    ):
-        client.train("linear", DATA.x, DATA.y)
-        client.train("table", PENGUINS, "species", scale="standard")
+    with pinned_server() as (server, client):
         if "cost" in options.parts:
             cost(server, client, options.variants, options.rounds)
         if "reading" in options.parts:

@@ -103,3 +103,9 @@ def divided(table: pd.DataFrame) -> Split:
     """The first three quarters of the rows to train on, and the rest to test on."""
     x, y, end = table.drop(columns="label"), table["label"].to_numpy(str), len(table) * 3 // 4
     return Split(x[:end], y[:end], x[end:], y[end:])
+
+
+def labelled_texts(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The files *train.csv and *test.csv, gzipped or not, with the columns `text` and `label`."""
+    train, test = (pd.read_csv(next(folder.glob(f"*{part}.csv*"))) for part in ("train", "test"))
+    return train, test

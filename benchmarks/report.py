@@ -5,18 +5,24 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 RESULTS = Path(__file__).parent / "results"
+
+
+def with_seconds(action: Callable[..., T], *arguments: Any, **options: Any) -> tuple[T, float]:
+    """What one run returns, and how long it takes."""
+    started = time.perf_counter()
+    return action(*arguments, **options), time.perf_counter() - started
 
 
 def timed(action: Callable[[], Any], budget: float = 1.0, most: int = 7) -> float:
     """The median seconds of as many runs as fit in the budget, and of at least one."""
     seconds: list[float] = []
     while len(seconds) < most and sum(seconds) < budget:
-        started = time.perf_counter()
-        action()
-        seconds.append(time.perf_counter() - started)
+        seconds.append(with_seconds(action)[1])
     return median(seconds)
 
 

@@ -9,9 +9,7 @@ import ast
 import asyncio
 import string
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,11 +18,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
-from benchmarks.report import Table, duration
+from benchmarks.real_tables import labelled_texts
+from benchmarks.report import Table, duration, with_seconds
 from benchmarks.service import running_server
 from separatrix import AsyncClient, Client
-
-T = TypeVar("T")
 
 _CALLERS = 16
 _SAMPLES, _CORRECTIONS, _UPDATES, _SENTENCES = 5, 50, 20, 300
@@ -41,14 +38,6 @@ def _docstrings() -> tuple[pd.DataFrame, pd.DataFrame]:
     table = pd.DataFrame(rows, columns=["text", "label"]).drop_duplicates("text")
     train = table.sample(frac=2 / 3, random_state=0)
     return train, table.drop(train.index)
-
-
-def read(folder: Path | None) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The training rows and the test rows."""
-    if folder is None:
-        return _docstrings()
-    train, test = (pd.read_csv(next(folder.glob(f"*{part}.csv*"))) for part in ("train", "test"))
-    return train, test
 
 
 def ten_of_each(train: pd.DataFrame, seed: int) -> pd.DataFrame:
@@ -72,13 +61,7 @@ def _pipeline() -> Pipeline:
     return make_pipeline(make_union(words, characters), LinearSVC())
 
 
-def _timed(task: Callable[..., T], *arguments: object) -> tuple[T, float]:
-    began = time.perf_counter()
-    return task(*arguments), time.perf_counter() - began
-
-
-def _figures(client: Client, model: str, test: pd.DataFrame) -> tuple[float, float]:
-    """The accuracy and the mean confidence."""
+def accuracy_and_confidence(client: Client, model: str, test: pd.DataFrame) -> tuple[float, float]:
     answer = client.classify(model, test.text, top=1)
     return np.mean(answer.labels == test.label.to_numpy()), answer.top_probabilities.mean()
 
@@ -104,18 +87,22 @@ def answers(client: Client, address: str, train: pd.DataFrame, test: pd.DataFram
     for title, sets in ((f"Ten a class, mean of {_SAMPLES}", samples), ("All", [train])):
         found = []
         for rows in sets:
-            _, ours = _timed(client.train, "text", rows.text, rows.label)
-            peer, theirs = _timed(_pipeline().fit, rows.text, rows.label)
-            typos = _figures(client, "text", misspelt)[0]
+            _, ours = with_seconds(client.train, "text", rows.text, rows.label)
+            peer, theirs = with_seconds(_pipeline().fit, rows.text, rows.label)
+            typos = accuracy_and_confidence(client, "text", misspelt)[0]
             found.append(
-                [*_figures(client, "text", test), typos, peer.score(test.text, test.label)]
+                [
+                    *accuracy_and_confidence(client, "text", test),
+                    typos,
+                    peer.score(test.text, test.label),
+                ]
             )
         table.row(title, *(f"{figure:.3f}" for figure in np.mean(found, axis=0)))
     table = Table("Task", "Ours", "scikit-learn", "Ratio")
     table.row("Fit all rows", duration(ours), duration(theirs), f"{theirs / ours:.1f}x")
     sentences = test.text[:_SENTENCES]
-    ours = np.median([_timed(client.predict, "text", text)[1] for text in sentences])
-    theirs = np.median([_timed(peer.predict, [text])[1] for text in sentences])
+    ours = np.median([with_seconds(client.predict, "text", text)[1] for text in sentences])
+    theirs = np.median([with_seconds(peer.predict, [text])[1] for text in sentences])
     table.row("One sentence", duration(ours), duration(theirs), f"{theirs / ours:.1f}x")
     ours = asyncio.run(_seconds_each(address, sentences.tolist()))
     title = f"The same, from {_CALLERS} callers"
@@ -128,7 +115,7 @@ def corrections(client: Client, train: pd.DataFrame, test: pd.DataFrame) -> None
     later = train[train.label != new].sample(frac=0.25, random_state=0)
     first, rest = train[train.label != new].drop(later.index), test[test.label != new]
     client.train("corrected", first.text, first.label)
-    refit = _timed(client.train, "refit", train.text, train.label)[1]
+    refit = with_seconds(client.train, "refit", train.text, train.label)[1]
     table = Table(
         "Updates",
         f"Median time (refit: {duration(refit)})",
@@ -136,17 +123,19 @@ def corrections(client: Client, train: pd.DataFrame, test: pd.DataFrame) -> None
         "Old classes",
         "New class",
     )
-    table.row("0", "", "", f"{_figures(client, 'corrected', rest)[0]:.3f}", "")
+    table.row("0", "", "", f"{accuracy_and_confidence(client, 'corrected', rest)[0]:.3f}", "")
     sent, times = [], []
     for count in range(1, _UPDATES + 1):
         is_right = client.predict("corrected", later.text) == later.label.to_numpy()
         rows = later.iloc[np.argsort(is_right, kind="stable")[: _CORRECTIONS - 20 * (count == 1)]]
         later = later.drop(rows.index)
         sent.append(pd.concat([rows, train[train.label == new][: _CORRECTIONS - len(rows)]]))
-        times.append(_timed(client.update, "corrected", sent[-1].text, sent[-1].label)[1])
+        times.append(with_seconds(client.update, "corrected", sent[-1].text, sent[-1].label)[1])
         if count in (1, 5, _UPDATES) or len(later) < _CORRECTIONS:
             parts = pd.concat(sent), rest, test[test.label == new]
-            figures = (f"{_figures(client, 'corrected', part)[0]:.3f}" for part in parts)
+            figures = (
+                f"{accuracy_and_confidence(client, 'corrected', part)[0]:.3f}" for part in parts
+            )
             table.row(str(count), duration(np.median(times)), *figures)
         if len(later) < _CORRECTIONS:
             break
@@ -155,7 +144,8 @@ def corrections(client: Client, train: pd.DataFrame, test: pd.DataFrame) -> None
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?")
-    train, test = read(parser.parse_args().folder)
+    folder = parser.parse_args().folder
+    train, test = labelled_texts(folder) if folder else _docstrings()
     with running_server() as server, Client(server.address) as client:
         few = ten_of_each(train, 0)
         client.train("warm", few.text, few.label)

@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import cases
 from benchmarks.case import Case
 from benchmarks.datasets import Split
-from benchmarks.memory import growth
+from benchmarks.processes import growth
 from benchmarks.report import RESULTS, Table, duration, save, timed
 from benchmarks.service import running_server
 from separatrix import Client
