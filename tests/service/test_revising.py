@@ -71,7 +71,7 @@ def test_a_revision_has_the_validation_figures_of_its_own_rule(client, name, alg
     assert child.metrics["validation_f1"] == pytest.approx(measured.score)
 
 
-def test_a_revision_gives_no_interval_that_ignores_groups(client, name):
+def test_a_revision_gives_no_interval_that_ignores_groups(client, call, name):
     rows = {"a": X[:, 0], "b": X[:, 1], "shop": np.arange(len(X)) % 30}
     options = {"group_column": "shop", "validation": 0.3, "metric": "accuracy"}
     parent = client.train(name, rows, Y, **options)
@@ -80,6 +80,8 @@ def test_a_revision_gives_no_interval_that_ignores_groups(client, name):
         == parent.validation.interval
     )
     assert client.revise(name, decide={"threshold": 0.1}).validation.interval is None
+    first, last = (call("GetModel", model=f"{name}:{n}").model.validation for n in (1, 3))
+    assert last.intervals["auc"] == first.intervals["auc"] and "f1" not in last.intervals
 
 
 def test_a_version_with_nothing_kept_takes_the_rules_that_need_no_rows(client, name):

@@ -28,7 +28,7 @@ from separatrix.v1 import algorithms_pb2 as separatrix_dot_v1_dot_algorithms__pb
 from separatrix.v1 import data_pb2 as separatrix_dot_v1_dot_data__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19separatrix/v1/model.proto\x12\rseparatrix.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eseparatrix/v1/algorithms.proto\x1a\x18separatrix/v1/data.proto\"e\n\nColumnInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x04type\x18\x02 \x01(\x0e\x32\x19.separatrix.v1.ColumnType\x12\x10\n\x08\x66\x65\x61tures\x18\x03 \x01(\x03\x12\x0e\n\x06length\x18\x04 \x01(\x03\"M\n\x0b\x43lassScores\x12\x11\n\tprecision\x18\x01 \x01(\x01\x12\x0e\n\x06recall\x18\x02 \x01(\x01\x12\n\n\x02\x66\x31\x18\x03 \x01(\x01\x12\x0f\n\x07support\x18\x04 \x01(\x01\"%\n\x08Interval\x12\x0b\n\x03low\x18\x01 \x01(\x01\x12\x0c\n\x04high\x18\x02 \x01(\x01\"A\n\x05\x43urve\x12\t\n\x01x\x18\x01 \x03(\x02\x12\t\n\x01y\x18\x02 \x03(\x02\x12\x12\n\nthresholds\x18\x03 \x03(\x01\x12\x0e\n\x06shares\x18\x04 \x03(\x02\"\x9b\x04\n\nEvaluation\x12\x0c\n\x04rows\x18\x01 \x01(\x03\x12\x37\n\x07metrics\x18\x02 \x03(\x0b\x32&.separatrix.v1.Evaluation.MetricsEntry\x12&\n\x07\x63lasses\x18\x03 \x01(\x0b\x32\x15.separatrix.v1.Labels\x12-\n\tper_class\x18\x04 \x03(\x0b\x32\x1a.separatrix.v1.ClassScores\x12\x11\n\tconfusion\x18\x05 \x03(\x01\x12\x0e\n\x06metric\x18\x06 \x01(\t\x12\x17\n\x0flower_is_better\x18\x07 \x01(\x08\x12)\n\x08interval\x18\x08 \x01(\x0b\x32\x17.separatrix.v1.Interval\x12\x15\n\x08\x62\x61seline\x18\t \x01(\x01H\x00\x88\x01\x01\x12\'\n\x08positive\x18\n \x01(\x0b\x32\x15.separatrix.v1.Labels\x12!\n\x03roc\x18\x0b \x01(\x0b\x32\x14.separatrix.v1.Curve\x12.\n\x10precision_recall\x18\x0c \x01(\x0b\x32\x14.separatrix.v1.Curve\x12)\n\x0breliability\x18\r \x01(\x0b\x32\x14.separatrix.v1.Curve\x12\r\n\x05notes\x18\x0e \x03(\t\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x0b\n\t_baseline\"\xc1\x01\n\tCandidate\x12\x0c\n\x04name\x18\x01 \x01(\t\x12+\n\talgorithm\x18\x02 \x01(\x0b\x32\x18.separatrix.v1.Algorithm\x12#\n\x05scale\x18\x03 \x01(\x0e\x32\x14.separatrix.v1.Scale\x12\r\n\x05score\x18\x04 \x01(\x01\x12\x13\n\x0b\x66old_scores\x18\x05 \x03(\x01\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12\x0f\n\x07\x64ropped\x18\x07 \x01(\t\x12\x0e\n\x06weight\x18\x08 \x01(\x01\"z\n\nDecideRule\x12\x13\n\tthreshold\x18\x01 \x01(\x01H\x00\x12\x10\n\x06recall\x18\x02 \x01(\x01H\x00\x12\x13\n\tprecision\x18\x03 \x01(\x01H\x00\x12(\n\x05\x63osts\x18\x04 \x01(\x0b\x32\x17.google.protobuf.StructH\x00\x42\x06\n\x04rule\":\n\x0b\x41\x62stainRule\x12\x12\n\x08\x61\x63\x63uracy\x18\x01 \x01(\x01H\x00\x12\x0f\n\x05\x62\x65low\x18\x02 \x01(\x01H\x00\x42\x06\n\x04rule\"\xcc\x02\n\tDecisions\x12\x12\n\ncalibrated\x18\x01 \x01(\x08\x12)\n\x06\x64\x65\x63ide\x18\x02 \x01(\x0b\x32\x19.separatrix.v1.DecideRule\x12+\n\x07\x61\x62stain\x18\x03 \x01(\x0b\x32\x1a.separatrix.v1.AbstainRule\x12\x16\n\tthreshold\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\x05\x62\x65low\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12\x38\n\x08\x65xpected\x18\x06 \x03(\x0b\x32&.separatrix.v1.Decisions.ExpectedEntry\x12\x11\n\theld_rows\x18\x07 \x01(\x03\x12\x11\n\theld_from\x18\x08 \x01(\t\x1a/\n\rExpectedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x0c\n\n_thresholdB\x08\n\x06_below\"\xbd\x08\n\x0cModelVersion\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12/\n\x0b\x63reate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06job_id\x18\x04 \x01(\t\x12\x16\n\x0eparent_version\x18\x05 \x01(\x03\x12+\n\talgorithm\x18\x06 \x01(\x0b\x32\x18.separatrix.v1.Algorithm\x12&\n\x07\x63lasses\x18\x07 \x01(\x0b\x32\x15.separatrix.v1.Labels\x12\x0e\n\x06inputs\x18\x08 \x01(\x03\x12\x10\n\x08\x66\x65\x61tures\x18\t \x01(\x03\x12*\n\x07\x63olumns\x18\n \x03(\x0b\x32\x19.separatrix.v1.ColumnInfo\x12\x0f\n\x07missing\x18< \x03(\t\x12#\n\x05scale\x18\x0b \x01(\x0e\x32\x14.separatrix.v1.Scale\x12\x0c\n\x04seed\x18\x0c \x01(\x03\x12\x0c\n\x04rows\x18\r \x01(\x03\x12.\n\x0bstop_reason\x18\x0e \x01(\x0e\x32\x19.separatrix.v1.StopReason\x12\x39\n\x07metrics\x18\x0f \x03(\x0b\x32(.separatrix.v1.ModelVersion.MetricsEntry\x12-\n\nvalidation\x18\x10 \x01(\x0b\x32\x19.separatrix.v1.Evaluation\x12\r\n\x05notes\x18\x11 \x03(\t\x12-\n\x0bleaderboard\x18\x12 \x03(\x0b\x32\x18.separatrix.v1.Candidate\x12\x19\n\x11has_probabilities\x18\x13 \x01(\x08\x12\x12\n\nsize_bytes\x18\x14 \x01(\x03\x12\x0f\n\x07\x61liases\x18\x15 \x03(\t\x12\x33\n\x04tags\x18\x16 \x03(\x0b\x32%.separatrix.v1.ModelVersion.TagsEntry\x12+\n\tdecisions\x18\x32 \x01(\x0b\x32\x18.separatrix.v1.Decisions\x12\x0e\n\x06metric\x18\x17 \x01(\t\x12\x17\n\x0flower_is_better\x18\x18 \x01(\x08\x12\'\n\x08positive\x18\x19 \x01(\x0b\x32\x15.separatrix.v1.Labels\x12\x13\n\x0btime_column\x18\x1e \x01(\t\x12\x14\n\x0cgroup_column\x18\x1f \x01(\t\x12;\n\x08\x65ncoders\x18\x46 \x03(\x0b\x32).separatrix.v1.ModelVersion.EncodersEntry\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a+\n\tTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a/\n\rEncodersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x8e\x01\n\x0cRolloutState\x12\x19\n\x11\x63\x61ndidate_version\x18\x01 \x01(\x03\x12\x14\n\x0clive_version\x18\x02 \x01(\x03\x12\r\n\x05share\x18\x03 \x01(\x01\x12\x0e\n\x06shadow\x18\x04 \x01(\x08\x12.\n\nstart_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"N\n\tSelection\x12\x0e\n\x06search\x18\x01 \x01(\t\x12\x10\n\x08order_by\x18\x02 \x01(\t\x12\x11\n\tascending\x18\x03 \x01(\x08\x12\x0c\n\x04skip\x18\x04 \x01(\x03*\x91\x02\n\nStopReason\x12\x1b\n\x17STOP_REASON_UNSPECIFIED\x10\x00\x12\x19\n\x15STOP_REASON_CONVERGED\x10\x01\x12\x1d\n\x19STOP_REASON_NOT_SEPARABLE\x10\x02\x12\x1b\n\x17STOP_REASON_NO_PROGRESS\x10\x03\x12\x1f\n\x1bSTOP_REASON_ITERATION_LIMIT\x10\x04\x12\x17\n\x13STOP_REASON_STOPPED\x10\x05\x12\x19\n\x15STOP_REASON_SEPARATED\x10\x06\x12\x1e\n\x1aSTOP_REASON_EARLY_STOPPING\x10\x07\x12\x1a\n\x16STOP_REASON_TIME_LIMIT\x10\x08\x42\x31\n\x11\x63om.separatrix.v1P\x01Z\x1aseparatrix/v1;separatrixv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19separatrix/v1/model.proto\x12\rseparatrix.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eseparatrix/v1/algorithms.proto\x1a\x18separatrix/v1/data.proto\"e\n\nColumnInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x04type\x18\x02 \x01(\x0e\x32\x19.separatrix.v1.ColumnType\x12\x10\n\x08\x66\x65\x61tures\x18\x03 \x01(\x03\x12\x0e\n\x06length\x18\x04 \x01(\x03\"M\n\x0b\x43lassScores\x12\x11\n\tprecision\x18\x01 \x01(\x01\x12\x0e\n\x06recall\x18\x02 \x01(\x01\x12\n\n\x02\x66\x31\x18\x03 \x01(\x01\x12\x0f\n\x07support\x18\x04 \x01(\x01\"%\n\x08Interval\x12\x0b\n\x03low\x18\x01 \x01(\x01\x12\x0c\n\x04high\x18\x02 \x01(\x01\"A\n\x05\x43urve\x12\t\n\x01x\x18\x01 \x03(\x02\x12\t\n\x01y\x18\x02 \x03(\x02\x12\x12\n\nthresholds\x18\x03 \x03(\x01\x12\x0e\n\x06shares\x18\x04 \x03(\x02\"\xa3\x05\n\nEvaluation\x12\x0c\n\x04rows\x18\x01 \x01(\x03\x12\x37\n\x07metrics\x18\x02 \x03(\x0b\x32&.separatrix.v1.Evaluation.MetricsEntry\x12&\n\x07\x63lasses\x18\x03 \x01(\x0b\x32\x15.separatrix.v1.Labels\x12-\n\tper_class\x18\x04 \x03(\x0b\x32\x1a.separatrix.v1.ClassScores\x12\x11\n\tconfusion\x18\x05 \x03(\x01\x12\x0e\n\x06metric\x18\x06 \x01(\t\x12\x17\n\x0flower_is_better\x18\x07 \x01(\x08\x12)\n\x08interval\x18\x08 \x01(\x0b\x32\x17.separatrix.v1.Interval\x12\x15\n\x08\x62\x61seline\x18\t \x01(\x01H\x00\x88\x01\x01\x12\'\n\x08positive\x18\n \x01(\x0b\x32\x15.separatrix.v1.Labels\x12!\n\x03roc\x18\x0b \x01(\x0b\x32\x14.separatrix.v1.Curve\x12.\n\x10precision_recall\x18\x0c \x01(\x0b\x32\x14.separatrix.v1.Curve\x12)\n\x0breliability\x18\r \x01(\x0b\x32\x14.separatrix.v1.Curve\x12\r\n\x05notes\x18\x0e \x03(\t\x12;\n\tintervals\x18\x0f \x03(\x0b\x32(.separatrix.v1.Evaluation.IntervalsEntry\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1aI\n\x0eIntervalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.separatrix.v1.Interval:\x02\x38\x01\x42\x0b\n\t_baseline\"\xc1\x01\n\tCandidate\x12\x0c\n\x04name\x18\x01 \x01(\t\x12+\n\talgorithm\x18\x02 \x01(\x0b\x32\x18.separatrix.v1.Algorithm\x12#\n\x05scale\x18\x03 \x01(\x0e\x32\x14.separatrix.v1.Scale\x12\r\n\x05score\x18\x04 \x01(\x01\x12\x13\n\x0b\x66old_scores\x18\x05 \x03(\x01\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12\x0f\n\x07\x64ropped\x18\x07 \x01(\t\x12\x0e\n\x06weight\x18\x08 \x01(\x01\"z\n\nDecideRule\x12\x13\n\tthreshold\x18\x01 \x01(\x01H\x00\x12\x10\n\x06recall\x18\x02 \x01(\x01H\x00\x12\x13\n\tprecision\x18\x03 \x01(\x01H\x00\x12(\n\x05\x63osts\x18\x04 \x01(\x0b\x32\x17.google.protobuf.StructH\x00\x42\x06\n\x04rule\":\n\x0b\x41\x62stainRule\x12\x12\n\x08\x61\x63\x63uracy\x18\x01 \x01(\x01H\x00\x12\x0f\n\x05\x62\x65low\x18\x02 \x01(\x01H\x00\x42\x06\n\x04rule\"\xcc\x02\n\tDecisions\x12\x12\n\ncalibrated\x18\x01 \x01(\x08\x12)\n\x06\x64\x65\x63ide\x18\x02 \x01(\x0b\x32\x19.separatrix.v1.DecideRule\x12+\n\x07\x61\x62stain\x18\x03 \x01(\x0b\x32\x1a.separatrix.v1.AbstainRule\x12\x16\n\tthreshold\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\x05\x62\x65low\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12\x38\n\x08\x65xpected\x18\x06 \x03(\x0b\x32&.separatrix.v1.Decisions.ExpectedEntry\x12\x11\n\theld_rows\x18\x07 \x01(\x03\x12\x11\n\theld_from\x18\x08 \x01(\t\x1a/\n\rExpectedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x0c\n\n_thresholdB\x08\n\x06_below\"\xbd\x08\n\x0cModelVersion\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12/\n\x0b\x63reate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06job_id\x18\x04 \x01(\t\x12\x16\n\x0eparent_version\x18\x05 \x01(\x03\x12+\n\talgorithm\x18\x06 \x01(\x0b\x32\x18.separatrix.v1.Algorithm\x12&\n\x07\x63lasses\x18\x07 \x01(\x0b\x32\x15.separatrix.v1.Labels\x12\x0e\n\x06inputs\x18\x08 \x01(\x03\x12\x10\n\x08\x66\x65\x61tures\x18\t \x01(\x03\x12*\n\x07\x63olumns\x18\n \x03(\x0b\x32\x19.separatrix.v1.ColumnInfo\x12\x0f\n\x07missing\x18< \x03(\t\x12#\n\x05scale\x18\x0b \x01(\x0e\x32\x14.separatrix.v1.Scale\x12\x0c\n\x04seed\x18\x0c \x01(\x03\x12\x0c\n\x04rows\x18\r \x01(\x03\x12.\n\x0bstop_reason\x18\x0e \x01(\x0e\x32\x19.separatrix.v1.StopReason\x12\x39\n\x07metrics\x18\x0f \x03(\x0b\x32(.separatrix.v1.ModelVersion.MetricsEntry\x12-\n\nvalidation\x18\x10 \x01(\x0b\x32\x19.separatrix.v1.Evaluation\x12\r\n\x05notes\x18\x11 \x03(\t\x12-\n\x0bleaderboard\x18\x12 \x03(\x0b\x32\x18.separatrix.v1.Candidate\x12\x19\n\x11has_probabilities\x18\x13 \x01(\x08\x12\x12\n\nsize_bytes\x18\x14 \x01(\x03\x12\x0f\n\x07\x61liases\x18\x15 \x03(\t\x12\x33\n\x04tags\x18\x16 \x03(\x0b\x32%.separatrix.v1.ModelVersion.TagsEntry\x12+\n\tdecisions\x18\x32 \x01(\x0b\x32\x18.separatrix.v1.Decisions\x12\x0e\n\x06metric\x18\x17 \x01(\t\x12\x17\n\x0flower_is_better\x18\x18 \x01(\x08\x12\'\n\x08positive\x18\x19 \x01(\x0b\x32\x15.separatrix.v1.Labels\x12\x13\n\x0btime_column\x18\x1e \x01(\t\x12\x14\n\x0cgroup_column\x18\x1f \x01(\t\x12;\n\x08\x65ncoders\x18\x46 \x03(\x0b\x32).separatrix.v1.ModelVersion.EncodersEntry\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a+\n\tTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a/\n\rEncodersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x8e\x01\n\x0cRolloutState\x12\x19\n\x11\x63\x61ndidate_version\x18\x01 \x01(\x03\x12\x14\n\x0clive_version\x18\x02 \x01(\x03\x12\r\n\x05share\x18\x03 \x01(\x01\x12\x0e\n\x06shadow\x18\x04 \x01(\x08\x12.\n\nstart_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"N\n\tSelection\x12\x0e\n\x06search\x18\x01 \x01(\t\x12\x10\n\x08order_by\x18\x02 \x01(\t\x12\x11\n\tascending\x18\x03 \x01(\x08\x12\x0c\n\x04skip\x18\x04 \x01(\x03*\x91\x02\n\nStopReason\x12\x1b\n\x17STOP_REASON_UNSPECIFIED\x10\x00\x12\x19\n\x15STOP_REASON_CONVERGED\x10\x01\x12\x1d\n\x19STOP_REASON_NOT_SEPARABLE\x10\x02\x12\x1b\n\x17STOP_REASON_NO_PROGRESS\x10\x03\x12\x1f\n\x1bSTOP_REASON_ITERATION_LIMIT\x10\x04\x12\x17\n\x13STOP_REASON_STOPPED\x10\x05\x12\x19\n\x15STOP_REASON_SEPARATED\x10\x06\x12\x1e\n\x1aSTOP_REASON_EARLY_STOPPING\x10\x07\x12\x1a\n\x16STOP_REASON_TIME_LIMIT\x10\x08\x42\x31\n\x11\x63om.separatrix.v1P\x01Z\x1aseparatrix/v1;separatrixv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,6 +38,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'\n\021com.separatrix.v1P\001Z\032separatrix/v1;separatrixv1'
   _globals['_EVALUATION_METRICSENTRY']._loaded_options = None
   _globals['_EVALUATION_METRICSENTRY']._serialized_options = b'8\001'
+  _globals['_EVALUATION_INTERVALSENTRY']._loaded_options = None
+  _globals['_EVALUATION_INTERVALSENTRY']._serialized_options = b'8\001'
   _globals['_DECISIONS_EXPECTEDENTRY']._loaded_options = None
   _globals['_DECISIONS_EXPECTEDENTRY']._serialized_options = b'8\001'
   _globals['_MODELVERSION_METRICSENTRY']._loaded_options = None
@@ -46,8 +48,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MODELVERSION_TAGSENTRY']._serialized_options = b'8\001'
   _globals['_MODELVERSION_ENCODERSENTRY']._loaded_options = None
   _globals['_MODELVERSION_ENCODERSENTRY']._serialized_options = b'8\001'
-  _globals['_STOPREASON']._serialized_start=3024
-  _globals['_STOPREASON']._serialized_end=3297
+  _globals['_STOPREASON']._serialized_start=3160
+  _globals['_STOPREASON']._serialized_end=3433
   _globals['_COLUMNINFO']._serialized_start=165
   _globals['_COLUMNINFO']._serialized_end=266
   _globals['_CLASSSCORES']._serialized_start=268
@@ -57,29 +59,31 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CURVE']._serialized_start=386
   _globals['_CURVE']._serialized_end=451
   _globals['_EVALUATION']._serialized_start=454
-  _globals['_EVALUATION']._serialized_end=993
-  _globals['_EVALUATION_METRICSENTRY']._serialized_start=934
-  _globals['_EVALUATION_METRICSENTRY']._serialized_end=980
-  _globals['_CANDIDATE']._serialized_start=996
-  _globals['_CANDIDATE']._serialized_end=1189
-  _globals['_DECIDERULE']._serialized_start=1191
-  _globals['_DECIDERULE']._serialized_end=1313
-  _globals['_ABSTAINRULE']._serialized_start=1315
-  _globals['_ABSTAINRULE']._serialized_end=1373
-  _globals['_DECISIONS']._serialized_start=1376
-  _globals['_DECISIONS']._serialized_end=1708
-  _globals['_DECISIONS_EXPECTEDENTRY']._serialized_start=1637
-  _globals['_DECISIONS_EXPECTEDENTRY']._serialized_end=1684
-  _globals['_MODELVERSION']._serialized_start=1711
-  _globals['_MODELVERSION']._serialized_end=2796
-  _globals['_MODELVERSION_METRICSENTRY']._serialized_start=934
-  _globals['_MODELVERSION_METRICSENTRY']._serialized_end=980
-  _globals['_MODELVERSION_TAGSENTRY']._serialized_start=2704
-  _globals['_MODELVERSION_TAGSENTRY']._serialized_end=2747
-  _globals['_MODELVERSION_ENCODERSENTRY']._serialized_start=2749
-  _globals['_MODELVERSION_ENCODERSENTRY']._serialized_end=2796
-  _globals['_ROLLOUTSTATE']._serialized_start=2799
-  _globals['_ROLLOUTSTATE']._serialized_end=2941
-  _globals['_SELECTION']._serialized_start=2943
-  _globals['_SELECTION']._serialized_end=3021
+  _globals['_EVALUATION']._serialized_end=1129
+  _globals['_EVALUATION_METRICSENTRY']._serialized_start=995
+  _globals['_EVALUATION_METRICSENTRY']._serialized_end=1041
+  _globals['_EVALUATION_INTERVALSENTRY']._serialized_start=1043
+  _globals['_EVALUATION_INTERVALSENTRY']._serialized_end=1116
+  _globals['_CANDIDATE']._serialized_start=1132
+  _globals['_CANDIDATE']._serialized_end=1325
+  _globals['_DECIDERULE']._serialized_start=1327
+  _globals['_DECIDERULE']._serialized_end=1449
+  _globals['_ABSTAINRULE']._serialized_start=1451
+  _globals['_ABSTAINRULE']._serialized_end=1509
+  _globals['_DECISIONS']._serialized_start=1512
+  _globals['_DECISIONS']._serialized_end=1844
+  _globals['_DECISIONS_EXPECTEDENTRY']._serialized_start=1773
+  _globals['_DECISIONS_EXPECTEDENTRY']._serialized_end=1820
+  _globals['_MODELVERSION']._serialized_start=1847
+  _globals['_MODELVERSION']._serialized_end=2932
+  _globals['_MODELVERSION_METRICSENTRY']._serialized_start=995
+  _globals['_MODELVERSION_METRICSENTRY']._serialized_end=1041
+  _globals['_MODELVERSION_TAGSENTRY']._serialized_start=2840
+  _globals['_MODELVERSION_TAGSENTRY']._serialized_end=2883
+  _globals['_MODELVERSION_ENCODERSENTRY']._serialized_start=2885
+  _globals['_MODELVERSION_ENCODERSENTRY']._serialized_end=2932
+  _globals['_ROLLOUTSTATE']._serialized_start=2935
+  _globals['_ROLLOUTSTATE']._serialized_end=3077
+  _globals['_SELECTION']._serialized_start=3079
+  _globals['_SELECTION']._serialized_end=3157
 # @@protoc_insertion_point(module_scope)

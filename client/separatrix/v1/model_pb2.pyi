@@ -76,7 +76,7 @@ class Curve(_message.Message):
     def __init__(self, x: _Optional[_Iterable[float]] = ..., y: _Optional[_Iterable[float]] = ..., thresholds: _Optional[_Iterable[float]] = ..., shares: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Evaluation(_message.Message):
-    __slots__ = ("rows", "metrics", "classes", "per_class", "confusion", "metric", "lower_is_better", "interval", "baseline", "positive", "roc", "precision_recall", "reliability", "notes")
+    __slots__ = ("rows", "metrics", "classes", "per_class", "confusion", "metric", "lower_is_better", "interval", "baseline", "positive", "roc", "precision_recall", "reliability", "notes", "intervals")
     class MetricsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -84,6 +84,13 @@ class Evaluation(_message.Message):
         key: str
         value: float
         def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class IntervalsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Interval
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Interval, _Mapping]] = ...) -> None: ...
     ROWS_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
@@ -98,6 +105,7 @@ class Evaluation(_message.Message):
     PRECISION_RECALL_FIELD_NUMBER: _ClassVar[int]
     RELIABILITY_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
+    INTERVALS_FIELD_NUMBER: _ClassVar[int]
     rows: int
     metrics: _containers.ScalarMap[str, float]
     classes: _data_pb2.Labels
@@ -112,7 +120,8 @@ class Evaluation(_message.Message):
     precision_recall: Curve
     reliability: Curve
     notes: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, rows: _Optional[int] = ..., metrics: _Optional[_Mapping[str, float]] = ..., classes: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., per_class: _Optional[_Iterable[_Union[ClassScores, _Mapping]]] = ..., confusion: _Optional[_Iterable[float]] = ..., metric: _Optional[str] = ..., lower_is_better: bool = ..., interval: _Optional[_Union[Interval, _Mapping]] = ..., baseline: _Optional[float] = ..., positive: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., roc: _Optional[_Union[Curve, _Mapping]] = ..., precision_recall: _Optional[_Union[Curve, _Mapping]] = ..., reliability: _Optional[_Union[Curve, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ...) -> None: ...
+    intervals: _containers.MessageMap[str, Interval]
+    def __init__(self, rows: _Optional[int] = ..., metrics: _Optional[_Mapping[str, float]] = ..., classes: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., per_class: _Optional[_Iterable[_Union[ClassScores, _Mapping]]] = ..., confusion: _Optional[_Iterable[float]] = ..., metric: _Optional[str] = ..., lower_is_better: bool = ..., interval: _Optional[_Union[Interval, _Mapping]] = ..., baseline: _Optional[float] = ..., positive: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., roc: _Optional[_Union[Curve, _Mapping]] = ..., precision_recall: _Optional[_Union[Curve, _Mapping]] = ..., reliability: _Optional[_Union[Curve, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., intervals: _Optional[_Mapping[str, Interval]] = ...) -> None: ...
 
 class Candidate(_message.Message):
     __slots__ = ("name", "algorithm", "scale", "score", "fold_scores", "seconds", "dropped", "weight")

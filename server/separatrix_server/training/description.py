@@ -14,7 +14,7 @@ from separatrix_server.learning.contract import Outcome
 from separatrix_server.learning.metrics import Metric
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.training.decisions import Staged, without_encoding
-from separatrix_server.training.evaluation import evaluation
+from separatrix_server.training.evaluation import validation_evaluation
 from separatrix_server.training.preparation import Prepared
 from separatrix_server.training.recipe import AUTO, Recipe
 from separatrix_server.training.split_columns import SplitColumns
@@ -81,7 +81,7 @@ def finished(
     if held:
         scorer = staged.predictor if recipe.name == AUTO else without_encoding(staged.predictor)
         ordered, groups = recipe.target == "ordered_classes", held.splitter.groups
-        validation = evaluation(scorer, held.rows, held.targets, ordered, groups)[0]
+        validation = validation_evaluation(scorer, held.rows, held.targets, ordered, groups)
         staged = keeping_validation(staged, scorer.core, held, scratch)
     record = _record(recipe, staged, summary, validation)
     record.time_column, record.group_column = names

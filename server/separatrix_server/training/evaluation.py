@@ -24,6 +24,7 @@ from separatrix_server.learning.ranking import Curve
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.blocks import map_blocks
 from separatrix_server.predictor.predictor import Answer, Predictor
+from separatrix_server.training.metric_choice import JOB_METRICS
 from separatrix_server.training.split_columns import SplitColumns, read_groups
 from separatrix_server.training.targets import Targets
 
@@ -151,15 +152,21 @@ def _notes(figures: ClassFigures, classes: Array, known: int) -> Iterator[str]:
         yield beside
 
 
+def _interval(figures: Figures, name: str, groups: Array | None) -> Interval | None:
+    bounds = uncertainty.interval(figures, name, groups)
+    if bounds is None or not all(map(math.isfinite, bounds)):
+        return None
+    return Interval(low=bounds[0], high=bounds[1])
+
+
 def _add_headline(message: Evaluation, figures: Figures, name: str, groups: Array | None) -> None:
     """The metric `name` or, if these rows leave it undefined, a plainer one."""
     if not (names := [n for n in (name, "accuracy", "r2", "rmse") if n in message.metrics]):
         return
     message.metric, message.lower_is_better = names[0], names[0] in LOWER_IS_BETTER
     message.baseline = figures.baseline(message.metric)
-    bounds = uncertainty.interval(figures, message.metric, groups)
-    if bounds and all(map(math.isfinite, bounds)):
-        message.interval.CopyFrom(Interval(low=bounds[0], high=bounds[1]))
+    if interval := _interval(figures, message.metric, groups):
+        message.interval.CopyFrom(interval)
 
 
 def describe(
@@ -201,3 +208,15 @@ def evaluation(
     known, metric, answers = len(predictor.classes), targets.metric.name, judged.answers
     message = describe(judged, targets.classes, known, ordered, metric, groups)
     return message, sum(a.filled for a in answers), sum(a.unseen for a in answers)
+
+
+def validation_evaluation(
+    predictor: Predictor, rows: Rows, targets: Targets, ordered: bool, groups: Array | None = None
+) -> Evaluation:
+    """The evaluation that a version keeps. It has an interval for each metric, not only its own."""
+    judged, known = judge(predictor, rows, targets), len(predictor.classes)
+    message = describe(judged, targets.classes, known, ordered, targets.metric.name, groups)
+    for name in JOB_METRICS.intersection(message.metrics):
+        if interval := _interval(judged.figures, name, groups):
+            message.intervals[name].CopyFrom(interval)
+    return message

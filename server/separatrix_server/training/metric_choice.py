@@ -22,6 +22,7 @@ _METRICS: dict[Target, tuple[str, ...]] = {
     "ordered_classes": (*_OF_CLASSES, "mae"),
     "numbers": ("r2", "rmse", "mae"),
 }
+JOB_METRICS = frozenset(name for names in _METRICS.values() for name in names)
 _MOST_LISTED = 5  # classes, in a refusal
 
 
@@ -33,7 +34,7 @@ def recorded_positive(record: ModelVersion, classes: Array) -> int | None:
 
 def recorded_metric(record: ModelVersion) -> str:
     """A version's metric, or "" if it has none. An imported record may hold any word."""
-    return record.metric if any(record.metric in names for names in _METRICS.values()) else ""
+    return record.metric if record.metric in JOB_METRICS else ""
 
 
 def _rarer_class(y: Array, weight: Array) -> int:

@@ -10,7 +10,7 @@ from separatrix_server.learning.metrics import Metric
 from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.predictor.predictor import Answer, Leaf, Predictor
 from separatrix_server.training.decisions import with_core
-from separatrix_server.training.evaluation import evaluation
+from separatrix_server.training.evaluation import validation_evaluation
 from separatrix_server.training.metric_choice import recorded_positive
 from separatrix_server.training.targets import Targets
 
@@ -47,6 +47,20 @@ def _notes(record: ModelVersion, before: Evaluation) -> list[str]:
     return notes
 
 
+def _inherit_intervals(found: Evaluation, before: Evaluation) -> None:
+    """Keep the parent's interval of each figure that is unchanged, and no other.
+
+    The rows' groups are not kept, and an interval by row would be too narrow.
+    """
+    found.ClearField("interval")
+    found.ClearField("intervals")
+    for name, interval in before.intervals.items():
+        if math.isclose(before.metrics.get(name, math.nan), found.metrics.get(name, math.nan)):
+            found.intervals[name].CopyFrom(interval)
+    if found.metric in found.intervals:
+        found.interval.CopyFrom(found.intervals[found.metric])
+
+
 def revalidate(
     record: ModelVersion, predictor: Predictor, answers: HeldAnswers, before: Evaluation
 ) -> None:
@@ -55,14 +69,10 @@ def revalidate(
     metric = Metric(record.metric, recorded_positive(record, classes) or 0)
     targets = Targets(classes, truth, weight, weight, metric)
     stages = with_core(predictor, _Recorded(predictor.core))
-    found = evaluation(stages, outputs, targets, ordered="mae" in before.metrics)[0]
+    found = validation_evaluation(stages, outputs, targets, ordered="mae" in before.metrics)
     found.metrics["ambiguous_share"] = before.metrics.get("ambiguous_share", 0)
-    if record.group_column:  # groups are not kept, and an interval by row would be too narrow
-        found.ClearField("interval")
-        score = before.metrics.get(before.metric, math.nan)
-        is_same = math.isclose(score, found.metrics.get(found.metric, math.nan))
-        if is_same and before.HasField("interval"):
-            found.interval.CopyFrom(before.interval)
+    if record.group_column:
+        _inherit_intervals(found, before)
     record.validation.CopyFrom(found)
     record.metrics.update({f"validation_{name}": value for name, value in found.metrics.items()})
     record.notes.extend([*_notes(record, before), *found.notes])
