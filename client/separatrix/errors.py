@@ -48,7 +48,7 @@ class FailedPrecondition(SeparatrixError):
 
 
 class Aborted(SeparatrixError):
-    """The alias did not name the expected version."""
+    """The alias or the rollout did not have the expected version."""
 
     code = StatusCode.ABORTED
 

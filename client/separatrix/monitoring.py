@@ -134,7 +134,9 @@ class RolloutComparison(Result):
         for side in (self.live, self.candidate):
             latency = f", median {_ms(side.latency.median)}" if side.latency else ""
             failed = _some(sum(side.errors.values()), "failed call")
-            lines.append(f"Version {side.version}: {_some(side.rows, 'row')}, {failed}{latency}.")
+            drift = f", drift in {', '.join(side.drifted)}" if side.drifted else ""
+            rows = _some(side.rows, "row")
+            lines.append(f"Version {side.version}: {rows}, {failed}{latency}{drift}.")
         if self.agreement is not None:
             lines.append(
                 f"They agree on {self.agreement:.1%} of {_some(self.compared_rows, 'row')}."

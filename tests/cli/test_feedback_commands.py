@@ -42,5 +42,8 @@ def test_a_rollout_is_started_shown_and_ended(separatrix, model, rows):
     assert (shown["live"]["rows"], shown["compared_rows"]) == tuple(map(versions.count, "12"))
     assert "too early" in separatrix("rollout", model).out
     assert "only one" in separatrix("rollout", model, "--shadow", "--end", code=1).err
+    for change in ("--end", "--shadow"):
+        refused = separatrix("rollout", f"{model}:2", change, "--expected-candidate", "3", code=1)
+        assert "but has a rollout of version 2" in refused.err
     assert f"Ended the rollout of {model}:2" in separatrix("rollout", model, "--end").out
     assert "share 0.5" in separatrix("history", model).out

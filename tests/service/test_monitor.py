@@ -85,6 +85,29 @@ def test_a_fault_that_is_over_leaves_the_list_and_the_report_says_why(client, ca
     assert report.columns["income"].change.endswith("The latest 500 rows do not show it.")
 
 
+@pytest.mark.parametrize("role", ["candidate", "alias"])
+def test_the_list_has_drift_that_the_live_version_does_not_see(
+    client, call, plain_http, model, role
+):
+    rows, labels = loans(2000, 0)
+    other = client.train(
+        model, rows.assign(rate=rows.rate / 100), labels, scale="standard", promote="never"
+    )
+    client.predict(model, rows := loans(500, 1)[0])
+    if role == "candidate":
+        client.rollout(other, share=1)
+        client.predict(model, rows)
+    else:
+        client.set_alias(other, "canary")
+        client.predict(f"{model}@canary", rows)
+    (health,) = call("ListHealth", names=[model]).health
+    assert (health.version, health.drifted, health.drifted_versions) == (1, ["rate"], [2])
+    assert health.answers_drifted and health.estimated_accuracy > 0.5
+    assert f'drifted_columns{{model="{model}",version="2"}} 1.0' in plain_http.get("/metrics").text
+    client.end_rollout(model) if role == "candidate" else client.delete_alias(model, "canary")
+    assert not call("ListHealth", names=[model]).health[0].drifted
+
+
 def test_the_first_verdict_weighs_importance_as_the_report_does(client, call, name):
     x = np.random.default_rng(0).normal(size=(3000, 2))
     earlier = f"{name}-earlier"

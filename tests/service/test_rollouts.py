@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from separatrix import FailedPrecondition, InvalidArgument, NotFound
+from separatrix import Conflict, FailedPrecondition, InvalidArgument, NotFound
+from tests.stubs import request_for
 from tests.waiting import eventually
 
 RANDOM = np.random.default_rng(0)
@@ -213,6 +214,60 @@ def test_any_move_of_live_ends_it_and_the_log_says_so(client, pair):
     ]
     assert client.end_rollout(pair).from_version is None
     assert client.rollback(pair).version == 3
+
+
+def test_a_rollout_that_the_caller_has_not_seen_is_neither_replaced_nor_ended(client, pair):
+    third = client.train(pair, X, Y, promote="never")
+    state = client.rollout(f"{pair}:2", share=0.1, expected_version=1, expected_candidate=0)
+    for expected, message in [
+        ({"expected_candidate": 0}, "to have no rollout, but has a rollout of version 2"),
+        ({"expected_candidate": 3}, "to have a rollout of version 3"),
+        ({"expected_candidate": 2, "expected_version": 3}, "to be version 3, but is 1"),
+    ]:
+        with pytest.raises(Conflict, match=message):
+            client.rollout(third, shadow=True, **expected)
+        with pytest.raises(Conflict, match=message):
+            client.end_rollout(pair, **expected)
+    assert client.monitor(pair).rollout.state == state
+    assert client.end_rollout(pair, expected_version=1, expected_candidate=2).from_version == 2
+    with pytest.raises(Conflict, match="but has no rollout"):
+        client.rollout(f"{pair}:2", share=0.5, expected_candidate=2)
+
+
+def test_drift_that_only_a_shadow_sees_is_in_the_comparison(client, pair):
+    client.rollout(f"{pair}:2", shadow=True)
+    client.predict(pair, X * [1, 0])
+    found = client.monitor(pair).rollout
+    assert (found.live.drifted, found.candidate.drifted) == ([], ["column 1"])
+    assert "drift in column 1" in str(found)
+
+
+def test_the_summary_gives_the_metric_in_words(client, name):
+    for promote in ("if_safe", "never"):
+        client.train(name, X, Y, metric="log_loss", promote=promote)
+    client.rollout(f"{name}:2", share=0.5)
+    client.predict(name, X, ids=IDS)
+    client.feedback(name, IDS, Y)
+    found = client.monitor(name).rollout
+    assert found.metric == "log_loss" and "Its log loss is" in found.summary
+
+
+def test_a_reply_in_parts_is_one_call_to_each_side(client, call, name):
+    for promote in ("if_safe", "never"):
+        client.train(name, X, IDS % 200, "nearest_centroid", promote=promote)
+    client.rollout(f"{name}:2", share=0.5)
+    rows, ids = np.resize(X, (5000, 2)), [str(row) for row in range(5000)]
+    asked = {"model": name, "features": {"rows": rows.tolist()}, "scores": True, "ids": ids}
+    replies = list(call.send("PredictStream", iter([request_for("PredictStream", **asked)])))
+    assert [reply.more for reply in replies] == [True, True, False]
+    report = client.monitor(name)
+    versions = np.concatenate([reply.row_versions for reply in replies])
+    for number, own in report.versions.items():
+        assert (own.calls, own.rows) == (1, (versions == number).sum())
+    assert report.rows == 5000 and report.rollout.compared_rows == (versions == 2).sum()
+    whole = client.classify(name, rows, ids=ids, scores=True)
+    assert np.array_equal(versions, whole.versions)
+    assert np.array_equal(np.concatenate([reply.scores for reply in replies]), whole.scores.ravel())
 
 
 def test_a_candidate_is_neither_deleted_nor_pruned_but_goes_with_its_name(client, pair):

@@ -36,14 +36,18 @@ class RegistryCalls:
         found = await self._session.pages("ListVersions", request, "versions")
         return [Model.decode(version, self._session.settings) for version in found]
 
-    async def _move(self, method: str, request: Any, expected: int | None, retry: Retry) -> Model:
+    async def _change(self, method: str, request: Any, retry: Retry, **expected: int | None) -> Any:
+        """Move an alias or a rollout, provided that the versions are those which are expected."""
         with encoding:
-            assign(request, expected_version=expected)
-        # A repeat of a compare-and-swap that had worked would be reported as a conflict.
-        reply = await self._session.call(
-            method, request, retry=retry if expected is None else Retry.UNSENT
-        )
-        self._session.wrote(reply.model.name, reply.move.revision)
+            assign(request, **expected)
+        if any(version is not None for version in expected.values()):
+            retry = Retry.UNSENT  # a repeat of a call that had worked would be a conflict
+        reply = await self._session.call(method, request, retry=retry)
+        self._session.wrote(reply.move.name, reply.move.revision)
+        return reply
+
+    async def _move(self, method: str, request: Any, expected: int | None, retry: Retry) -> Model:
+        reply = await self._change(method, request, retry, expected_version=expected)
         if warning := getattr(reply, "warning", ""):
             warn(warning)
         return Model.decode(reply.model, self._session.settings)
@@ -69,25 +73,48 @@ class RegistryCalls:
         *,
         share: float | None = None,
         shadow: bool = False,
+        expected_version: int | None = None,
+        expected_candidate: int | None = None,
         force: bool = False,
     ) -> Rollout:
         """Let a candidate answer a `share` of the live version's calls, or `shadow` them all.
 
-        Call it again to change the share. `force` is as for `promote`.
+        Call it again to change the share. With `expected_candidate`, it acts only if that version
+        is the candidate now (0: none is). `expected_version` and `force` are as for `promote`.
         """
         request = registry_pb2.RolloutRequest(
             model=reference(model), shadow=bool(shadow), force=bool(force)
         )
         with encoding:
             assign(request, share=share)
-        reply = await self._session.call("Rollout", request)
-        self._session.wrote(reply.move.name, reply.move.revision)
+        reply = await self._change(
+            "Rollout",
+            request,
+            Retry.SAFE,
+            expected_version=expected_version,
+            expected_candidate=expected_candidate,
+        )
         return Rollout.decode(reply.rollout)
 
-    async def end_rollout(self, name: str) -> Move:
-        """Give all calls back to the live version. The move is from None if they were its own."""
-        reply = await self._session.call("EndRollout", registry_pb2.EndRolloutRequest(name=name))
-        self._session.wrote(name, reply.move.revision)
+    async def end_rollout(
+        self,
+        name: str,
+        *,
+        expected_version: int | None = None,
+        expected_candidate: int | None = None,
+    ) -> Move:
+        """Give all calls back to the live version. The move is from None if they were its own.
+
+        The expected versions are as for `rollout`.
+        """
+        request = registry_pb2.EndRolloutRequest(name=name)
+        reply = await self._change(
+            "EndRollout",
+            request,
+            Retry.SAFE,
+            expected_version=expected_version,
+            expected_candidate=expected_candidate,
+        )
         return Move.decode(reply.move)
 
     async def set_alias(

@@ -181,7 +181,7 @@ class ListHealthResponse(_message.Message):
     def __init__(self, health: _Optional[_Iterable[_Union[Health, _Mapping]]] = ...) -> None: ...
 
 class Health(_message.Message):
-    __slots__ = ("name", "calls", "rows", "errors", "hourly_rows", "version", "drifted", "answers_drifted", "estimated_accuracy", "observed_rows", "observed_accuracy")
+    __slots__ = ("name", "calls", "rows", "errors", "hourly_rows", "version", "drifted", "answers_drifted", "drifted_versions", "estimated_accuracy", "observed_rows", "observed_accuracy")
     NAME_FIELD_NUMBER: _ClassVar[int]
     CALLS_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
@@ -190,6 +190,7 @@ class Health(_message.Message):
     VERSION_FIELD_NUMBER: _ClassVar[int]
     DRIFTED_FIELD_NUMBER: _ClassVar[int]
     ANSWERS_DRIFTED_FIELD_NUMBER: _ClassVar[int]
+    DRIFTED_VERSIONS_FIELD_NUMBER: _ClassVar[int]
     ESTIMATED_ACCURACY_FIELD_NUMBER: _ClassVar[int]
     OBSERVED_ROWS_FIELD_NUMBER: _ClassVar[int]
     OBSERVED_ACCURACY_FIELD_NUMBER: _ClassVar[int]
@@ -201,10 +202,11 @@ class Health(_message.Message):
     version: int
     drifted: _containers.RepeatedScalarFieldContainer[str]
     answers_drifted: bool
+    drifted_versions: _containers.RepeatedScalarFieldContainer[int]
     estimated_accuracy: float
     observed_rows: int
     observed_accuracy: float
-    def __init__(self, name: _Optional[str] = ..., calls: _Optional[int] = ..., rows: _Optional[int] = ..., errors: _Optional[int] = ..., hourly_rows: _Optional[_Iterable[int]] = ..., version: _Optional[int] = ..., drifted: _Optional[_Iterable[str]] = ..., answers_drifted: bool = ..., estimated_accuracy: _Optional[float] = ..., observed_rows: _Optional[int] = ..., observed_accuracy: _Optional[float] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., calls: _Optional[int] = ..., rows: _Optional[int] = ..., errors: _Optional[int] = ..., hourly_rows: _Optional[_Iterable[int]] = ..., version: _Optional[int] = ..., drifted: _Optional[_Iterable[str]] = ..., answers_drifted: bool = ..., drifted_versions: _Optional[_Iterable[int]] = ..., estimated_accuracy: _Optional[float] = ..., observed_rows: _Optional[int] = ..., observed_accuracy: _Optional[float] = ...) -> None: ...
 
 class FeedbackRequest(_message.Message):
     __slots__ = ("name", "ids", "labels", "packed_ids")

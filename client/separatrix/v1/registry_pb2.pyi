@@ -175,16 +175,20 @@ class RollbackResponse(_message.Message):
     def __init__(self, model: _Optional[_Union[_model_pb2.ModelVersion, _Mapping]] = ..., move: _Optional[_Union[Move, _Mapping]] = ..., warning: _Optional[str] = ...) -> None: ...
 
 class RolloutRequest(_message.Message):
-    __slots__ = ("model", "share", "shadow", "force")
+    __slots__ = ("model", "share", "shadow", "force", "expected_version", "expected_candidate")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SHARE_FIELD_NUMBER: _ClassVar[int]
     SHADOW_FIELD_NUMBER: _ClassVar[int]
     FORCE_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_VERSION_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_CANDIDATE_FIELD_NUMBER: _ClassVar[int]
     model: str
     share: float
     shadow: bool
     force: bool
-    def __init__(self, model: _Optional[str] = ..., share: _Optional[float] = ..., shadow: bool = ..., force: bool = ...) -> None: ...
+    expected_version: int
+    expected_candidate: int
+    def __init__(self, model: _Optional[str] = ..., share: _Optional[float] = ..., shadow: bool = ..., force: bool = ..., expected_version: _Optional[int] = ..., expected_candidate: _Optional[int] = ...) -> None: ...
 
 class RolloutResponse(_message.Message):
     __slots__ = ("rollout", "move")
@@ -195,10 +199,14 @@ class RolloutResponse(_message.Message):
     def __init__(self, rollout: _Optional[_Union[_model_pb2.RolloutState, _Mapping]] = ..., move: _Optional[_Union[Move, _Mapping]] = ...) -> None: ...
 
 class EndRolloutRequest(_message.Message):
-    __slots__ = ("name",)
+    __slots__ = ("name", "expected_version", "expected_candidate")
     NAME_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_VERSION_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_CANDIDATE_FIELD_NUMBER: _ClassVar[int]
     name: str
-    def __init__(self, name: _Optional[str] = ...) -> None: ...
+    expected_version: int
+    expected_candidate: int
+    def __init__(self, name: _Optional[str] = ..., expected_version: _Optional[int] = ..., expected_candidate: _Optional[int] = ...) -> None: ...
 
 class EndRolloutResponse(_message.Message):
     __slots__ = ("move",)

@@ -9,6 +9,7 @@ from separatrix.v1.training_pb2 import PROMOTION_IF_SAFE, PROMOTION_NEVER
 from separatrix.wire.packed import pack
 from separatrix_server.app.budget import Caller
 from separatrix_server.app.promotion import Intent
+from separatrix_server.app.rollouts import Expected
 from separatrix_server.app.service import Service
 from separatrix_server.numerics.threads import blocks
 from separatrix_server.storage.backup import backup_chunks
@@ -32,6 +33,11 @@ def selecting_page(request: Any) -> PageRequest:
 
 def _expected(request: Any) -> int | None:
     return request.expected_version if request.HasField("expected_version") else None
+
+
+def _expected_rollout(request: pb.RolloutRequest | pb.EndRolloutRequest) -> Expected:
+    candidate = request.expected_candidate if request.HasField("expected_candidate") else None
+    return Expected(_expected(request), candidate)
 
 
 class RegistryServicer:
@@ -74,12 +80,14 @@ class RegistryServicer:
         return pb.RollbackResponse(model=model, move=move, warning=warning)
 
     def Rollout(self, request: pb.RolloutRequest, _: Caller) -> pb.RolloutResponse:
-        start = self._service.rollouts.start
-        state, move = start(request.model, request.share, request.shadow, request.force)
+        state, move = self._service.rollouts.start(
+            request.model, request.share, request.shadow, request.force, _expected_rollout(request)
+        )
         return pb.RolloutResponse(rollout=state, move=move)
 
     def EndRollout(self, request: pb.EndRolloutRequest, _: Caller) -> pb.EndRolloutResponse:
-        return pb.EndRolloutResponse(move=self._service.rollouts.end(request.name))
+        move = self._service.rollouts.end(request.name, _expected_rollout(request))
+        return pb.EndRolloutResponse(move=move)
 
     def SetAlias(self, request: pb.SetAliasRequest, _: Caller) -> pb.SetAliasResponse:
         model, move = self._models.set_alias(

@@ -1,18 +1,41 @@
 """The rules for starting and ending a rollout. `routing.py` applies one to predictions."""
 
 import time
+from typing import NamedTuple
+
+from sqlalchemy import Connection
 
 from separatrix.v1.model_pb2 import ModelVersion, RolloutState
 from separatrix.v1.registry_pb2 import Move
 from separatrix_server.app.compatibility import answer_type
 from separatrix_server.app.model_cache import ModelCache
 from separatrix_server.app.promotion import Promoter
-from separatrix_server.errors import InvalidInput, NotPossible
+from separatrix_server.errors import Conflict, InvalidInput, NotPossible
 from separatrix_server.logs import log
 from separatrix_server.storage.references import LIVE, Reference, check_name, parse_reference
 from separatrix_server.storage.sql import rollouts, versions
 from separatrix_server.storage.sql.database import Database
 from separatrix_server.storage.sql.rollouts import Rollout
+
+
+class Expected(NamedTuple):
+    """The versions that a caller has seen, and on which its change depends. None is any."""
+
+    live: int | None
+    candidate: int | None  # 0: there is no rollout
+
+
+def _current(sql: Connection, name: str, expected: Expected) -> Rollout | None:
+    """The name's rollout. Refuses if the caller expects another."""
+    versions.expect_alias(sql, name, LIVE, expected.live)
+    rollout = rollouts.find(sql, name)
+    if expected.candidate not in (None, candidate := rollout.candidate if rollout else 0):
+        wanted, found = (
+            f"a rollout of version {number}" if number else "no rollout"
+            for number in (expected.candidate, candidate)
+        )
+        raise Conflict(f"{name} was expected to have {wanted}, but has {found}", "ROLLOUT_CHANGED")
+    return rollout
 
 
 def _check_share(share: float, shadow: bool) -> None:
@@ -48,7 +71,7 @@ class Rollouts:
         self._database, self._cache, self._promoter = database, cache, promoter
 
     def start(
-        self, model: str, share: float, shadow: bool, force: bool
+        self, model: str, share: float, shadow: bool, force: bool, expected: Expected
     ) -> tuple[RolloutState, Move]:
         """Start a rollout, change its share, or replace it."""
         _check_share(share, shadow)
@@ -57,24 +80,25 @@ class Rollouts:
             number = versions.find(sql, target).record.version
         self._cache.get(f"{name}:{number}")  # calls must never go to a version that cannot answer
         with self._database.write(urgent=True) as sql:
+            old = _current(sql, name, expected)
             candidate = versions.find(sql, Reference(name, number)).record
             live = versions.find(sql, Reference(name, alias=LIVE)).record
             _check_comparable(live, candidate)
-            rollout = Rollout(name, live.version, number, share, time.time())
-            old = rollouts.find(sql, name)
-            goes_on = old and old.candidate == number and bool(old.share) == bool(share)
-            if old and goes_on:
-                rollout = old._replace(share=share)
-            if not (force or (old and goes_on and share <= old.share)):  # as a rollback is let be
+            if old and old.candidate == number and bool(old.share) == bool(share):
+                rollout, is_wider = old._replace(share=share), share > old.share
+            else:
+                rollout, is_wider = Rollout(name, live.version, number, share, time.time()), True
+            if is_wider and not force:  # a step back is never refused
                 self._promoter.guard_rollout(sql, candidate, shares_calls=not shadow)
             move = versions.set_rollout(sql, name, rollout)
         self._cache.refresh(name)
         log("rollout set", model=name, version=number, share=share, shadow=shadow)
         return rollout.state(), move
 
-    def end(self, name: str) -> Move:
+    def end(self, name: str, expected: Expected) -> Move:
         with self._database.write(urgent=True) as sql:
             versions.latest_of(sql, check_name(name))
+            _current(sql, name, expected)
             move = versions.set_rollout(sql, name, None)
         self._cache.refresh(name)
         if move.from_version:

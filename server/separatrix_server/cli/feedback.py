@@ -82,6 +82,12 @@ def rollout(
     ] = None,
     shadow: Annotated[bool, option("Let it answer every call, for nobody.", "--shadow")] = False,
     end: Annotated[bool, option("Give all calls back to the live version.", "--end")] = False,
+    expected_version: Annotated[
+        int | None, option("Act only if this version is live.", min=0)
+    ] = None,
+    expected_candidate: Annotated[
+        int | None, option("Act only if this version is the candidate now (0: none is).", min=0)
+    ] = None,
     force: Annotated[
         bool, option("Even if recent calls to the model would fail or be misread.", "--force")
     ] = False,
@@ -97,13 +103,22 @@ def rollout(
         raise InvalidInput("give only one of --share, --shadow and --end")
     with connection.open() as client:
         if end:
-            move = client.end_rollout(name)
+            move = client.end_rollout(
+                name, expected_version=expected_version, expected_candidate=expected_candidate
+            )
             ended = f"Ended the rollout of {name}:{move.from_version}."
             sentence = ended if move.from_version else f"{name} had no rollout."
             return say_result(sentence, move.to_dict(), as_json)
         if share is not None or shadow:
             part = None if share is None else _parse_share(share)
-            state = client.rollout(model, share=part, shadow=shadow, force=force)
+            state = client.rollout(
+                model,
+                share=part,
+                shadow=shadow,
+                expected_version=expected_version,
+                expected_candidate=expected_candidate,
+                force=force,
+            )
             role = "shadows" if shadow else f"takes {100 * state.share:g}% of the calls to"
             sentence = f"{name}:{state.candidate_version} now {role} {name}:{state.live_version}."
             return say_result(sentence, state.to_dict(), as_json)

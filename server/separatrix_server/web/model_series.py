@@ -34,8 +34,8 @@ _Observed: TypeAlias = Mapping[_Version, tuple[int, float | None]]  # rows, and 
 _PREFIX, _LABELS = "separatrix_model_", ("model", "version")
 _SHARE_FOR_FEEDBACK = 0.01  # of the time, at most, goes on reading it for scrapes
 # Round bounds on a scrape, which has about 25 series for each version. Alerts watch the versions
-# with an alias, and a stream of updates leaves many without one.
-_MOST_ALIASED, _MOST_OTHERS, _MOST_COLUMNS = 1000, 100, 5
+# that have an alias or are candidates, and a stream of updates leaves many others.
+_MOST_IN_SERVICE, _MOST_OTHERS, _MOST_COLUMNS = 1000, 100, 5
 # Two to a decade, from 0.1 ms to 1 s.
 _LATENCY_BOUNDS = [BUCKET_OF_A_SECOND + half * BUCKETS_IN_A_DECADE // 2 for half in range(-8, 1)]
 
@@ -138,7 +138,7 @@ class ModelSeries:
         """For the versions that were called in the last day."""
         since = int(time.time()) - DAY
         with self._database.read() as sql:
-            rows = traffic.last_called(sql, since, True, _MOST_ALIASED)
+            rows = traffic.last_called(sql, since, True, _MOST_IN_SERVICE)
             rows += traffic.last_called(sql, since, False, _MOST_OTHERS)
         tallies = {(name, number): Tally.unpack(packed) for name, number, packed, _ in rows}
         verdicts = {(name, number): Verdict.parse(text) for name, number, _, text in rows}

@@ -9,6 +9,7 @@ from sqlalchemy import (
     Table,
     bindparam,
     delete,
+    exists,
     func,
     insert,
     literal_column,
@@ -18,7 +19,13 @@ from sqlalchemy import (
 
 from separatrix.v1.model_pb2 import ModelVersion
 from separatrix_server.storage.references import LIVE
-from separatrix_server.storage.sql.schema import aliases, traffic, traffic_totals, versions
+from separatrix_server.storage.sql.schema import (
+    aliases,
+    rollouts,
+    traffic,
+    traffic_totals,
+    versions,
+)
 
 _BYTES_AROUND_A_ROW = 200  # its other columns, and its entries in the indexes
 
@@ -53,6 +60,12 @@ _TAKE_PERIOD = delete(traffic).where(*_IS_PERIOD).returning(traffic.c.tally)
 _TOTALS = select(*traffic_totals.c[Totals._fields]).where(*_IS_VERSION)
 _DROP_TOTALS = delete(traffic_totals).where(*_IS_VERSION)
 _ADD_PERIOD, _ADD_TOTALS = insert(traffic), insert(traffic_totals)
+# A version is in service if it has an alias, or is a rollout's candidate.
+_IN_SERVICE = exists().where(
+    aliases.c.name == traffic_totals.c.name, aliases.c.version == traffic_totals.c.version
+) | exists().where(
+    rollouts.c.name == traffic_totals.c.name, rollouts.c.candidate == traffic_totals.c.version
+)
 
 
 def take_period(sql: Connection, key: PeriodKey) -> bytes | None:
@@ -127,28 +140,31 @@ def store_totals(sql: Connection, row: Totals) -> None:
     sql.execute(_ADD_TOTALS, row._asdict() | {"size": size})
 
 
-def live_verdicts(
-    sql: Connection, names: Collection[str], since: int
-) -> dict[str, tuple[int, str | None]]:
-    """Each name's live version, and the verdict on it if it has been called since then."""
-    own = traffic_totals.c
-    called = (own.name == aliases.c.name) & (own.version == aliases.c.version) & (own.seen >= since)
-    query = select(aliases.c.name, aliases.c.version, own.verdict).outerjoin(traffic_totals, called)
+def live_versions(sql: Connection, names: Collection[str]) -> dict[str, int]:
+    query = select(*aliases.c["name", "version"])
     rows = sql.execute(query.where(aliases.c.name.in_(names), aliases.c.alias == LIVE))
-    return {row.name: (row.version, row.verdict) for row in rows}
+    return {row.name: row.version for row in rows}
+
+
+def verdicts_in_service(
+    sql: Connection, names: Collection[str], since: int
+) -> list[tuple[str, int, str]]:
+    """The name, number and verdict of these names' versions in service, if called since then."""
+    own = traffic_totals.c
+    query = select(*own["name", "version", "verdict"]).order_by(own.version)
+    return list(sql.execute(query.where(own.name.in_(names), own.seen >= since, _IN_SERVICE)))
 
 
 def last_called(
-    sql: Connection, since: int, aliased: bool, most: int
+    sql: Connection, since: int, in_service: bool, most: int
 ) -> list[tuple[str, int, bytes, str]]:
-    """The versions with an alias, or those with none, that were called since then, latest first.
+    """The versions in service, or the others, that were called since then, the latest first.
 
     Each comes as its name, its number, and its `tally` and `verdict`.
     """
     own = traffic_totals.c
-    named = select(aliases).where(aliases.c.name == own.name, aliases.c.version == own.version)
     query = select(*own["name", "version", "tally", "verdict"]).where(own.seen >= since)
-    query = query.where(named.exists() if aliased else ~named.exists())
+    query = query.where(_IN_SERVICE if in_service else ~_IN_SERVICE)
     order = own.seen.desc(), own.name, own.version.desc()
     return list(sql.execute(query.order_by(*order).limit(most)))
 

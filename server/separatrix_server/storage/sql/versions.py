@@ -126,16 +126,22 @@ def _move(row: Any) -> Move:
     return message
 
 
-def move(
-    sql: Connection, name: str, alias: str, version: int, cause: str, expected: int | None = None
-) -> Move:
-    """Point an alias at a version, or with version 0 remove it. Naming "live" ends any rollout."""
+def expect_alias(sql: Connection, name: str, alias: str, expected: int | None) -> int:
+    """The version that an alias names, or 0. Refuses if another one is expected."""
     current = aliases_of(sql, name).get(alias, 0)
     if expected not in (None, current):
         raise Conflict(
             f"{name}@{alias} was expected to be version {expected}, but is {current or 'unset'}",
             "ALIAS_MOVED",
         )
+    return current
+
+
+def move(
+    sql: Connection, name: str, alias: str, version: int, cause: str, expected: int | None = None
+) -> Move:
+    """Point an alias at a version, or with version 0 remove it. Naming "live" ends any rollout."""
+    current = expect_alias(sql, name, alias, expected)
     if alias == LIVE and rollouts.find(sql, name):
         set_rollout(sql, name, None)
     row = {"name": name, "alias": alias, "from_version": current, "to_version": version}

@@ -56,9 +56,10 @@ def _judge(comparison: RolloutComparison, rollout: Rollout, sides: list[Labelled
     if rollout.share:
         rows = f"{len(new.truth):,} and {len(old.truth):,}"
     return (
-        f"Version {rollout.candidate} {words} version {rollout.live}. Its {name} is "
-        f"{new.value(name):.4g} against {old.value(name):.4g} on {rows} labelled rows, and the 95% "
-        f"interval of the difference is {low:+.3g} to {high:+.3g}."
+        f"Version {rollout.candidate} {words} version {rollout.live}. Its "
+        f"{name.replace('_', ' ')} is {new.value(name):.4g} against {old.value(name):.4g} on "
+        f"{rows} labelled rows, and the 95% interval of the difference is "
+        f"{low:+.3g} to {high:+.3g}."
     )
 
 

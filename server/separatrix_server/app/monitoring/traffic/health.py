@@ -1,7 +1,8 @@
 """A few figures on each of many names, from stored sums and verdicts alone."""
 
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from separatrix.v1.monitoring_pb2 import Health
 from separatrix_server.app.monitoring.traffic.history import DAY, HOUR
@@ -16,6 +17,20 @@ _MOST_NAMES = 1000
 _HOURS = DAY // HOUR
 
 
+def _write_verdicts(health: Health, verdicts: Mapping[int, Verdict]) -> None:
+    """Drift in any of the versions counts, and the live version's columns come first."""
+    columns: dict[str, float] = {}
+    for version in sorted(verdicts, key=lambda version: version != health.version):
+        verdict = verdicts[version]
+        columns |= verdict.drifted or {}
+        health.answers_drifted |= verdict.answers_drifted
+        if verdict.drifted or verdict.answers_drifted:
+            health.drifted_versions.append(version)
+        if version == health.version and verdict.estimated_accuracy is not None:
+            health.estimated_accuracy = verdict.estimated_accuracy
+    health.drifted.extend(columns)
+
+
 def health_of(database: Database, names: Sequence[str]) -> list[Health]:
     if len(names) > _MOST_NAMES:
         raise InvalidInput(f"ask about at most {_MOST_NAMES:,} names at once, not {len(names):,}")
@@ -28,11 +43,11 @@ def health_of(database: Database, names: Sequence[str]) -> list[Health]:
             health.rows += rows
             health.errors += failed
             health.hourly_rows[-1 - min(max(hours_ago, 0), _HOURS - 1)] += rows
-        live = traffic.live_verdicts(sql, found, window.start)
-    for name, (version, text) in live.items():
-        health, verdict = found[name], Verdict.parse(text)
-        health.version, health.answers_drifted = version, verdict.answers_drifted
-        health.drifted.extend(verdict.drifted or ())
-        if verdict.estimated_accuracy is not None:
-            health.estimated_accuracy = verdict.estimated_accuracy
+        for name, version in traffic.live_versions(sql, found).items():
+            found[name].version = version
+        verdicts: dict[str, dict[int, Verdict]] = defaultdict(dict)
+        for name, version, text in traffic.verdicts_in_service(sql, found, window.start):
+            verdicts[name][version] = Verdict.parse(text)
+    for name, by_version in verdicts.items():
+        _write_verdicts(found[name], by_version)
     return [found[name] for name in names]

@@ -30,7 +30,7 @@ from separatrix_server.app.monitoring.traffic.tally import Tally
 from separatrix_server.app.monitoring.traffic.window import Window
 from separatrix_server.errors import DiskFull, Refusal, Unavailable
 from separatrix_server.storage.references import parse_reference
-from separatrix_server.storage.sql import traffic, versions
+from separatrix_server.storage.sql import rollouts, traffic, versions
 from separatrix_server.storage.sql.database import Database
 
 # A stream of updates can make thousands of versions in a day. Those that are compared with training
@@ -112,13 +112,15 @@ class Reports:
         return []
 
     def _read(self, name: str, version: int | None, shadow: bool, window: Window) -> list[_Called]:
-        """First the versions with an alias, and then the most used."""
+        """First the versions with an alias and any rollout's candidate, and then the most used."""
         with self._database.read() as sql:
             called = {
                 record.version: _Called(record.version, decode_labels(record.classes).tolist())
                 for record in traffic.called_versions(sql, name, version, shadow, window.start)
             }
             named = set(versions.aliases_of(sql, name).values())
+            if rollout := rollouts.find(sql, name):
+                named.add(rollout.candidate)
             ordered = sorted(called.values(), key=lambda each: each.version not in named)
             for each in ordered[:_MOST_COMPARED]:
                 each.latest = Latest.none() if shadow else Latest.read(sql, name, each.version)
