@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from separatrix_server.learning.metrics import ClassFigures, Figures, NumberFigures
-from separatrix_server.learning.uncertainty import chance_of_luck, difference, interval
+from separatrix_server.learning.metrics.figures import ClassFigures, Figures, NumberFigures
+from separatrix_server.learning.metrics.uncertainty import chance_of_luck, difference, interval
 
 _POPULATION = 400_000  # rows, whose figures stand for the true ones
 

@@ -8,7 +8,7 @@ from separatrix.wire.params import resolve_params
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.algorithms.gradient_boosting import ALGORITHM
 from separatrix_server.learning.contract import HeldRows, Shape
-from separatrix_server.learning.metrics import Metric
+from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.learning.sampling import Splitter
 from separatrix_server.learning.solvers.trees import rounds, workspace
 from separatrix_server.learning.solvers.trees.settings import Params, settle

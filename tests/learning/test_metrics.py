@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
-from separatrix_server.learning import metrics
-from separatrix_server.learning.metrics import ClassFigures, Metric, NumberFigures
+from separatrix_server.learning.metrics import figures as metrics
+from separatrix_server.learning.metrics.figures import ClassFigures, Metric, NumberFigures
 
 CHOICES = ["auc", "pr_auc", "log_loss", "accuracy", "balanced_accuracy", "macro_f1", "mae"]
 

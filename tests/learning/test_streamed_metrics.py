@@ -5,9 +5,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from separatrix_server.learning.metrics import ClassFigures
-from separatrix_server.learning.streamed_metrics import Block, StreamedClassFigures
-from separatrix_server.learning.uncertainty import interval
+from separatrix_server.learning.metrics.figures import ClassFigures
+from separatrix_server.learning.metrics.streamed_figures import Block, StreamedClassFigures
+from separatrix_server.learning.metrics.uncertainty import interval
 
 
 class Rows:

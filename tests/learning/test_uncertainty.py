@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from benchmarks.intervals import CASES, coverage
-from separatrix_server.learning import uncertainty
-from separatrix_server.learning.metrics import NumberFigures
+from separatrix_server.learning.metrics import uncertainty
+from separatrix_server.learning.metrics.figures import NumberFigures
 from tests.learning.test_metrics import figures, votes
 
 

@@ -9,8 +9,8 @@ from scipy.stats import binomtest
 
 from separatrix_server.app.monitoring.feedback import labelled, shadow
 from separatrix_server.app.monitoring.feedback.ids import id_keys
-from separatrix_server.learning.metrics import ClassFigures
-from separatrix_server.learning.uncertainty import unpaired_difference
+from separatrix_server.learning.metrics.figures import ClassFigures
+from separatrix_server.learning.metrics.uncertainty import unpaired_difference
 from separatrix_server.storage import segments
 from separatrix_server.storage.sql.rollouts import Agreement, Rollout
 

@@ -15,7 +15,7 @@ import numpy as np
 from separatrix_server.errors import Cancelled, InvalidInput
 from separatrix_server.learning.contract import Fit, Outcome, Report, Step, StopReason, next_report
 from separatrix_server.learning.early_stopping import EarlyStopping
-from separatrix_server.learning.metrics import Metric
+from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.learning.model import Model
 
 # Validation costs as much as a prediction, so it is thinned as if it were one of many parts.

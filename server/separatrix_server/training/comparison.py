@@ -9,8 +9,13 @@ from separatrix.v1.model_pb2 import Interval
 from separatrix.v1.training_pb2 import Comparison
 from separatrix.wire.labels import CodedLabels
 from separatrix_server.errors import Damaged, InvalidInput
-from separatrix_server.learning.metrics import LOWER_IS_BETTER, ClassFigures, Figures, Metric
-from separatrix_server.learning.uncertainty import chance_of_luck, difference
+from separatrix_server.learning.metrics.figures import (
+    LOWER_IS_BETTER,
+    ClassFigures,
+    Figures,
+    Metric,
+)
+from separatrix_server.learning.metrics.uncertainty import chance_of_luck, difference
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.training.evaluation import judge
 from separatrix_server.training.metric import rounded

@@ -11,7 +11,7 @@ from separatrix.wire.enums import enum_number
 from separatrix.wire.labels import encode_labels
 from separatrix_server.features.spread import spread_note
 from separatrix_server.learning.contract import Outcome
-from separatrix_server.learning.metrics import Metric
+from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.training.decisions import Staged, without_encoding
 from separatrix_server.training.evaluation import validation_evaluation

@@ -12,15 +12,15 @@ from separatrix.v1.model_pb2 import ClassScores, Evaluation, Interval
 from separatrix.wire.labels import encode_labels
 from separatrix_server.errors import quoted
 from separatrix_server.features.encoder import Rows
-from separatrix_server.learning import uncertainty
-from separatrix_server.learning.metrics import (
+from separatrix_server.learning.metrics import uncertainty
+from separatrix_server.learning.metrics.figures import (
     LOWER_IS_BETTER,
     ClassFigures,
     Figures,
     NumberFigures,
     keeps_scores,
 )
-from separatrix_server.learning.ranking import Curve
+from separatrix_server.learning.metrics.ranking import Curve
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.blocks import map_blocks
 from separatrix_server.predictor.predictor import Answer, Predictor

@@ -9,7 +9,7 @@ from separatrix.v1.data_pb2 import Scale
 from separatrix.v1.model_pb2 import Candidate
 from separatrix.wire.enums import enum_number
 from separatrix_server.learning.contract import Report
-from separatrix_server.learning.metrics import Metric
+from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.training.metric import Score, best, mean_score, order
 from separatrix_server.training.recipe import Recipe
 from separatrix_server.training.trials import Trial, TrialResult

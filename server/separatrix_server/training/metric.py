@@ -7,8 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix_server.learning.metrics import LOWER_IS_BETTER, ClassFigures, Figures, Metric
-from separatrix_server.learning.uncertainty import standard_error
+from separatrix_server.learning.metrics.figures import (
+    LOWER_IS_BETTER,
+    ClassFigures,
+    Figures,
+    Metric,
+)
+from separatrix_server.learning.metrics.uncertainty import standard_error
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.training.evaluation import judge

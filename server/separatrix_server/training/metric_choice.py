@@ -10,7 +10,7 @@ from separatrix.v1.training_pb2 import TrainRequest, UpdateRequest
 from separatrix.wire.labels import CodedLabels, decode_labels
 from separatrix_server.errors import InvalidInput, quoted
 from separatrix_server.learning.contract import Target
-from separatrix_server.learning.metrics import Metric
+from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.training.recipe import AUTO, Recipe
 from separatrix_server.training.targets import Targets, as_numbers, check_total, index_labels

@@ -6,7 +6,7 @@ import numpy as np
 
 from separatrix.v1.model_pb2 import Evaluation, ModelVersion
 from separatrix_server.features.encoder import Encoder, Rows
-from separatrix_server.learning.metrics import Metric
+from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.predictor.predictor import Answer, Leaf, Predictor
 from separatrix_server.training.decisions import with_core

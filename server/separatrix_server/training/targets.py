@@ -9,7 +9,7 @@ from separatrix.wire.labels import CodedLabels, decode_labels
 from separatrix.wire.validation import naming_validation_row
 from separatrix_server.errors import InvalidInput, OverLimit, quoted
 from separatrix_server.learning.contract import Target
-from separatrix_server.learning.metrics import Metric
+from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.numerics.arrays import Array
 
 _KINDS = {"i": "integers", "b": "booleans", "O": "strings", "f": "numbers"}

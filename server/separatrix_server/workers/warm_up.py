@@ -21,7 +21,7 @@ from separatrix_server.features.factory import fit_encoder
 from separatrix_server.learning.catalog import algorithm_names, find_algorithm
 from separatrix_server.learning.contract import Problem
 from separatrix_server.learning.driver import Supervision, drive
-from separatrix_server.learning.metrics import Metric
+from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.learning.sampling import Splitter
 from separatrix_server.learning.schema import ColumnType
 from separatrix_server.numerics import jit_cache

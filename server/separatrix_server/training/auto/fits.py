@@ -10,7 +10,7 @@ import numpy as np
 from separatrix_server.errors import InvalidInput, OverLimit
 from separatrix_server.learning.contract import HeldRows, Outcome, Problem, StopReason
 from separatrix_server.learning.driver import Supervision, drive
-from separatrix_server.learning.metrics import Metric
+from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.learning.model import Model
 from separatrix_server.learning.models.linear import LinearModel
 from separatrix_server.learning.models.trees import TreesModel

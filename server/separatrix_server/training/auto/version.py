@@ -5,7 +5,7 @@ from scipy.special import expit, logit
 
 from separatrix.v1.model_pb2 import Candidate
 from separatrix.v1.training_pb2 import TrainRequest
-from separatrix_server.learning.metrics import Metric
+from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.predictor.predictor import Predictor, slice_rows
 from separatrix_server.training.auto.assembly import Term, assemble

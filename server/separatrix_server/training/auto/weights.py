@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
-from separatrix_server.learning.metrics import Metric
+from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.blend import LEAST_PROBABILITY
 

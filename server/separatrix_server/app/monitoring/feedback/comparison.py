@@ -8,8 +8,8 @@ from separatrix.v1.model_pb2 import Interval
 from separatrix.v1.monitoring_pb2 import RolloutComparison
 from separatrix_server.app.monitoring.feedback.labelled import Labelled, Observed
 from separatrix_server.app.monitoring.feedback.scoring import Scored
-from separatrix_server.learning import uncertainty
-from separatrix_server.learning.metrics import LOWER_IS_BETTER
+from separatrix_server.learning.metrics import uncertainty
+from separatrix_server.learning.metrics.figures import LOWER_IS_BETTER
 from separatrix_server.numerics.hashing import common_keys
 from separatrix_server.storage import segments
 from separatrix_server.storage.sql.rollouts import Agreement, Rollout

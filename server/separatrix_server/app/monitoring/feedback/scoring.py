@@ -10,7 +10,7 @@ from separatrix.wire.labels import CodedLabels, decode_labels
 from separatrix.wire.params import decode_algorithm
 from separatrix_server.app.compatibility import answer_type
 from separatrix_server.app.monitoring.feedback.labelled import Labelled
-from separatrix_server.learning.metrics import ClassFigures, Figures, NumberFigures
+from separatrix_server.learning.metrics.figures import ClassFigures, Figures, NumberFigures
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.predictor import Answer
 from separatrix_server.storage import segments

@@ -8,7 +8,7 @@ import numpy as np
 
 from separatrix_server.learning.contract import HeldRows, StopReason
 from separatrix_server.learning.early_stopping import EarlyStopping
-from separatrix_server.learning.metrics import Metric
+from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.learning.solvers.neural.layers import score
 from separatrix_server.learning.solvers.neural.trainer import Trainer
 from separatrix_server.numerics.arrays import Array

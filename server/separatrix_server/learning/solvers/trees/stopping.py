@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix_server.learning.early_stopping import EarlyStopping
-from separatrix_server.learning.metrics import Metric
+from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.learning.sampling import Split, Splitter
 from separatrix_server.numerics.arrays import Array, read_only
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from separatrix_server.learning.ranking import Curve, Ranking, within_class
+from separatrix_server.learning.metrics.ranking import Curve, Ranking, within_class
 from separatrix_server.numerics.arrays import Array
 
 MAX_CONFUSION_CLASSES = 500

@@ -11,8 +11,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from separatrix_server.learning.metrics import ClassFigures, NumberFigures
-from separatrix_server.learning.streamed_ranking import StreamedRanking
+from separatrix_server.learning.metrics.figures import ClassFigures, NumberFigures
+from separatrix_server.learning.metrics.streamed_ranking import StreamedRanking
 from separatrix_server.numerics.arrays import Array
 
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, stdtr, stdtrit
 
-from separatrix_server.learning.metrics import LOWER_IS_BETTER, ClassFigures, Figures
-from separatrix_server.learning.ranking import sum_of_others
+from separatrix_server.learning.metrics.figures import LOWER_IS_BETTER, ClassFigures, Figures
+from separatrix_server.learning.metrics.ranking import sum_of_others
 from separatrix_server.numerics.arrays import Array
 
 _UPPER_QUANTILE = 0.975  # of a 95% interval

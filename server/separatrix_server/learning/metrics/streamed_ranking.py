@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from separatrix_server.learning.ranking import CURVE_POINTS, Ranking, within_class
+from separatrix_server.learning.metrics.ranking import CURVE_POINTS, Ranking, within_class
 from separatrix_server.numerics.arrays import Array
 
 # For a class, consecutive blocks of the rows' true classes, weights, and scores for that class.
