@@ -17,3 +17,14 @@ class Case:
     queries: int = 2_000  # the test rows that are predicted and scored
     # Reported beside the peer where they are installed. Each imports its library when called.
     others: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+    # Parameters that only match the peer's defaults. The case's name leaves them out.
+    peer_defaults: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        words = [self.algorithm, *(f"{key}={value}" for key, value in self.params.items())]
+        return f"{' '.join(words)}, {self.data_name}"
+
+    @property
+    def all_params(self) -> dict[str, Any]:
+        return {**self.peer_defaults, **self.params}

@@ -27,9 +27,9 @@ def _mlserver(folder: Path, port: int, http_port: int) -> list[Any]:
     settings |= {"http_port": http_port, "metrics_port": free_port()}
     (folder / "settings.json").write_text(json.dumps(settings))
     for model in folder.glob("*/model.joblib"):
-        described = {"name": model.parent.name, "implementation": "mlserver_sklearn.SKLearnModel"}
-        if model.parent.name == "table":
-            described["parameters"] = {"content_type": "pd"}  # type: ignore[assignment]
+        name = model.parent.name
+        described = {"name": name, "implementation": "mlserver_sklearn.SKLearnModel"}
+        described |= {"parameters": {"content_type": "pd"}} if name == "table" else {}
         model.with_name("model-settings.json").write_text(json.dumps(described))
     return [_TOOLS / "mlserver/bin/mlserver", "start", folder]
 

@@ -34,11 +34,9 @@ from tests.servers import Server
 Result = dict[str, dict[str, float]]  # by who was timed, and then by what
 
 
-def all_cases() -> Iterator[tuple[str, Case]]:
+def all_cases() -> Iterator[Case]:
     for module in pkgutil.iter_modules(cases.__path__):
-        for case in import_module(f"{cases.__name__}.{module.name}").CASES:
-            words = [case.algorithm, *(f"{key}={value}" for key, value in case.params.items())]
-            yield f"{' '.join(words)}, {case.data_name}", case
+        yield from import_module(f"{cases.__name__}.{module.name}").CASES
 
 
 def _peer(build: Callable[[], Any], data: Split, score: Callable[[Any], float]) -> dict[str, float]:
@@ -52,8 +50,8 @@ def _peer(build: Callable[[], Any], data: Split, score: Callable[[Any], float]) 
 
 def _bare(case: Case, data: Split) -> dict[str, float]:
     with threadpool_limits(1, "blas"):
-        model = fit(case.algorithm, data.x, data.y, case.params).model
-        bare_fit = timed(partial(fit, case.algorithm, data.x, data.y, case.params))
+        model = fit(case.algorithm, data.x, data.y, case.all_params).model
+        bare_fit = timed(partial(fit, case.algorithm, data.x, data.y, case.all_params))
         return {
             "bare fit": bare_fit,
             "bare predict": timed(partial(model.decide, as_matrix(data.test_x)), 0.3),
@@ -66,7 +64,7 @@ def _served(
     uploaded = client.upload(data.x, data.y)
 
     def train() -> None:
-        client.train("m", uploaded, algorithm=case.algorithm, params=case.params)
+        client.train("m", uploaded, algorithm=case.algorithm, params=case.all_params)
         client.predict("m", data.test_x[:1])
 
     memory = growth([worker.pid for worker in server.workers()], train)
@@ -109,6 +107,11 @@ def _shown(times: float) -> str:
     return f"{times:.1f}x" if times >= 2 else f"**{times:.2f}x**"
 
 
+def _median_and_range(ratios: list[float]) -> str:
+    middle, least, most = (f"{float(f'{of(ratios):.2g}'):g}" for of in (median, min, max))
+    return f"{middle}x ({least} to {most})" if len(ratios) > 1 else f"{middle}x"
+
+
 def summarise(results: dict[str, Result]) -> None:
     """For each algorithm and for all: the median ratio over the cases, and its range."""
     table = Table(
@@ -118,8 +121,7 @@ def summarise(results: dict[str, Result]) -> None:
     for algorithm in [*sorted(set(map(algorithm_of, results))), ""]:
         own = [r for name, r in results.items() if algorithm in ("", algorithm_of(name))]
         columns = [[ratio(result, what) for result in own] for what in measures]
-        cells = [f"{median(c):.2g}x ({min(c):.2g} to {max(c):.2g})" for c in columns]
-        table.row(algorithm or "All", len(own), *cells)
+        table.row(algorithm or "All", len(own), *map(_median_and_range, columns))
     table.row("Cases at 2x or more", "", *(sum(times >= 2 for times in c) for c in columns))
 
 
@@ -165,7 +167,7 @@ def main() -> None:
         "Peak / data, MB",
         "Others, fit / predict",
     )
-    chosen = {name: case for name, case in all_cases() if re.search(options.pattern, name)}
+    chosen = {case.name: case for case in all_cases() if re.search(options.pattern, case.name)}
     if options.saved:
         results = json.loads((RESULTS / "training.json").read_text())
         for name in chosen:

@@ -37,8 +37,10 @@ def _forest(name: str, data: Callable[[], Split]) -> Case:
 def _boosting(name: str, data: Callable[[], Split], rounds: int) -> Case:
     peer = partial(HistGradientBoostingClassifier, max_iter=rounds, early_stopping=False)
     others = {"LightGBM": partial(_lightgbm, rounds)}
-    params = SAME_AS_LIGHTGBM | {"rounds": rounds}  # scikit-learn's defaults are the same
-    return Case("gradient_boosting", name, data, peer, params, others=others)
+    params, defaults = {"rounds": rounds}, SAME_AS_LIGHTGBM  # scikit-learn's are the same
+    return Case(
+        "gradient_boosting", name, data, peer, params, others=others, peer_defaults=defaults
+    )
 
 
 CASES = [
