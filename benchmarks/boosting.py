@@ -30,7 +30,7 @@ from separatrix_server.numerics.arrays import as_matrix
 from separatrix_server.numerics.threads import ThreadExecutor
 from separatrix_server.training.preparation import prepare
 from separatrix_server.training.recipe import make_recipe
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.splits.subset import Subset
 from separatrix_server.training.targets import Targets
 
 # LightGBM's defaults, in our words.

@@ -25,7 +25,7 @@ from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.predictor.reasons.explainer import Explainer
 from separatrix_server.training.preparation import prepare
 from separatrix_server.training.recipe import make_recipe
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.splits.subset import Subset
 from separatrix_server.training.targets import Targets
 
 _ROWS, _COLUMNS = 10_000, 30

@@ -19,7 +19,7 @@ from separatrix_server.predictor.blend import Blend
 from separatrix_server.storage.encoder_files import StoredEncoders, write_encoder
 from separatrix_server.training.preparation import prepare
 from separatrix_server.training.recipe import make_recipe
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.splits.subset import Subset
 from separatrix_server.training.targets import Targets
 from tests import tiny_encoders as tiny
 

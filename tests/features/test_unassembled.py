@@ -14,11 +14,11 @@ from separatrix_server.learning.driver import drive
 from separatrix_server.learning.sampling import Splitter
 from separatrix_server.learning.unassembled import Unassembled
 from separatrix_server.numerics.threads import ThreadExecutor
-from separatrix_server.training.copies import copy_groups
+from separatrix_server.training.picture_sample import take_sample
 from separatrix_server.training.preparation import prepare
 from separatrix_server.training.recipe import make_recipe
-from separatrix_server.training.sample import take_sample
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.splits.copies import copy_groups
+from separatrix_server.training.splits.subset import Subset
 from separatrix_server.training.targets import Targets
 
 ROWS = 7000

@@ -6,7 +6,7 @@ import pytest
 from separatrix.table import Column
 from separatrix.wire.lists import string_column
 from separatrix_server.numerics.arrays import as_matrix
-from separatrix_server.training.copies import copy_groups
+from separatrix_server.training.splits.copies import copy_groups
 
 ORIGINAL = np.arange(400) % 100
 

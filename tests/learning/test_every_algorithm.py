@@ -18,7 +18,7 @@ from separatrix_server.numerics.threads import ThreadExecutor, single_threaded
 from separatrix_server.storage.model_files import StoredVersion, load_model, save_model
 from separatrix_server.training.preparation import prepare
 from separatrix_server.training.recipe import make_recipe
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.splits.subset import Subset
 from separatrix_server.training.targets import NO_CLASSES, Targets
 from tests.textbook import blobs
 

@@ -14,7 +14,7 @@ from separatrix_server.predictor.manifest import from_manifest, to_manifest
 from separatrix_server.training.auto.assembly import Term, assemble
 from separatrix_server.training.preparation import prepare
 from separatrix_server.training.recipe import make_recipe
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.splits.subset import Subset
 from separatrix_server.training.targets import Targets
 from tests.textbook import blobs
 

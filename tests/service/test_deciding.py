@@ -7,7 +7,7 @@ import pytest
 
 from separatrix import FailedPrecondition, InvalidArgument
 from separatrix_server.errors import InvalidInput
-from separatrix_server.training import thresholds
+from separatrix_server.training.stages import thresholds
 from tests.service.test_calibration import softmax_rows
 from tests.textbook import running
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from separatrix_server.numerics.threads import ThreadExecutor
-from separatrix_server.training.side_by_side import require_share, side_by_side
+from separatrix_server.training.search.side_by_side import require_share, side_by_side
 
 
 @pytest.mark.parametrize("taken", [0, 30])

@@ -12,7 +12,7 @@ from separatrix_server.learning.multiclass import planes_of
 from separatrix_server.learning.schema import Schema
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.predictor import Predictor
-from separatrix_server.training.sample import Sample
+from separatrix_server.training.picture_sample import Sample
 
 # The kinds of model whose decisions are planes in the rows' own space, and those whose array
 # `weights` at least has a column for each feature.

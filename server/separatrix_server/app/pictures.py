@@ -22,8 +22,8 @@ from separatrix_server.numerics.arrays import Array, Matrix, as_matrix
 from separatrix_server.numerics.threads import blocks
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.storage.sql import jobs
-from separatrix_server.training.decisions import without_encoding
-from separatrix_server.training.sample import Axis, Sample, read_sample
+from separatrix_server.training.picture_sample import Axis, Sample, read_sample
+from separatrix_server.training.stages.decisions import without_encoding
 
 # These are round figures, chosen for how the picture looks and for how long it may take.
 _PADDING = 0.18  # around the points, as a share of their extent

@@ -7,7 +7,7 @@ the covariances between and within the classes. Once W is whitened, they are B's
 import numpy as np
 
 from separatrix_server.numerics.arrays import Array
-from separatrix_server.training.sample import group_means, groups_of
+from separatrix_server.training.picture_sample import group_means, groups_of
 
 
 def _principal_directions(x: Array, count: int) -> Array:

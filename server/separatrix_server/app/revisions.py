@@ -11,7 +11,7 @@ from separatrix_server.storage.references import LIVE, parse_reference
 from separatrix_server.storage.sql import versions
 from separatrix_server.storage.store import Store
 from separatrix_server.training.recipe import known_word
-from separatrix_server.training.revision import revise
+from separatrix_server.training.stages.revision import revise
 
 _COPIES_OF_A_MODEL = 2  # its files, and its arrays
 

@@ -33,7 +33,7 @@ from separatrix_server.predictor.predictor import Answer
 from separatrix_server.training.evaluation import Judged, describe
 from separatrix_server.training.metric_choice import evaluated_targets, recorded_metric
 from separatrix_server.training.recipe import target_of
-from separatrix_server.training.split_columns import read_groups
+from separatrix_server.training.splits.columns import read_groups
 from separatrix_server.training.targets import Targets, check_total
 
 _AMBIGUOUS, _UNSURE = 1, 2

@@ -18,8 +18,8 @@ from separatrix_server.learning.metrics.figures import (
 from separatrix_server.learning.metrics.uncertainty import chance_of_luck, difference
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.training.evaluation import judge
-from separatrix_server.training.metric import rounded
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.search.scores import rounded
+from separatrix_server.training.splits.subset import Subset
 from separatrix_server.training.targets import Targets, index_labels
 
 # If the labels were shuffled, so were the validation rows'. Both versions then score by luck, and

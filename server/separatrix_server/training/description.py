@@ -13,13 +13,13 @@ from separatrix_server.features.spread import spread_note
 from separatrix_server.learning.contract import Outcome
 from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.predictor.predictor import Predictor
-from separatrix_server.training.decisions import Staged, without_encoding
 from separatrix_server.training.evaluation import validation_evaluation
 from separatrix_server.training.preparation import Prepared
 from separatrix_server.training.recipe import AUTO, Recipe
-from separatrix_server.training.split_columns import SplitColumns
-from separatrix_server.training.splits import Subset
-from separatrix_server.training.staging import keeping_validation
+from separatrix_server.training.splits.columns import SplitColumns
+from separatrix_server.training.splits.subset import Subset
+from separatrix_server.training.stages.decisions import Staged, without_encoding
+from separatrix_server.training.stages.staging import keeping_validation
 from separatrix_server.training.versions import describe_columns
 
 

@@ -25,7 +25,7 @@ from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.blocks import map_blocks
 from separatrix_server.predictor.predictor import Answer, Predictor
 from separatrix_server.training.metric_choice import JOB_METRICS
-from separatrix_server.training.split_columns import SplitColumns, read_groups
+from separatrix_server.training.splits.columns import SplitColumns, read_groups
 from separatrix_server.training.targets import Targets
 
 _BYTES_FOR_EACH_ROW = 240  # some thirty arrays: labels, weights, ranks and influences

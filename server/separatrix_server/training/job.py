@@ -22,7 +22,7 @@ from separatrix_server.training.event_log import EventLog
 from separatrix_server.training.preparation import ParentVersion
 from separatrix_server.training.recipe import inherited_recipe, requested_recipe
 from separatrix_server.training.sentences import columns_used, encode_ahead, record_encoders
-from separatrix_server.training.task import Ending, Fitted, Progress, Task
+from separatrix_server.training.task import Ending, Progress, SavedVersion, Task
 from separatrix_server.training.train import Request, Trained, train
 
 
@@ -77,7 +77,7 @@ def _update(task: Task, parent: ParentVersion, where: Environment) -> Trained:
     return trained
 
 
-def _run(task: Task, where: Environment) -> Fitted:
+def _run(task: Task, where: Environment) -> SavedVersion:
     find = StoredEncoders(task.directory.encoders)
     if task.parent:
         stored = load_model(task.directory.models, task.parent, find)
@@ -88,7 +88,7 @@ def _run(task: Task, where: Environment) -> Fitted:
     record_encoders(trained.record, trained.predictor, task.encoders)
     comparison = _compare(task, trained, find, where)
     file = save_model(task.directory.models, trained.predictor, trained.record, stored)
-    return Fitted(trained.record.SerializeToString(), file, comparison)
+    return SavedVersion(trained.record.SerializeToString(), file, comparison)
 
 
 def run_task(task: Task, executor: Executor, send: Callable[[Progress], None]) -> Ending:
@@ -98,7 +98,7 @@ def run_task(task: Task, executor: Executor, send: Callable[[Progress], None]) -
     where = Environment(
         executor, task.limits, task.scratch, started, interruption, log.add, log.add_sample
     )
-    result: Fitted | Refusal
+    result: SavedVersion | Refusal
     try:
         result = _run(task, where)
     except Exception as error:

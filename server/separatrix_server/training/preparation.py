@@ -22,9 +22,9 @@ from separatrix_server.predictor.background import Background, summarise
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.predictor.stages import Encode, Score
 from separatrix_server.storage.examples import stored_size
-from separatrix_server.training.copies import copy_groups
 from separatrix_server.training.recipe import Recipe
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.splits.copies import copy_groups
+from separatrix_server.training.splits.subset import Subset
 from separatrix_server.training.targets import class_indices
 
 

@@ -16,7 +16,7 @@ from separatrix_server.features.encoder import EncodingOptions
 from separatrix_server.features.text_options import TextSettings
 from separatrix_server.learning.catalog import algorithm_names, find_algorithm
 from separatrix_server.learning.contract import Algorithm, Shape, Target
-from separatrix_server.training.rules import requested_decisions, wants_stages
+from separatrix_server.training.stages.rules import requested_decisions, wants_stages
 
 AUTO = "auto"
 _DEFAULT_VALIDATION = 0.2

@@ -50,7 +50,7 @@ class Progress(NamedTuple):
     sample: bytes | None = None
 
 
-class Fitted(NamedTuple):
+class SavedVersion(NamedTuple):
     record: bytes  # ModelVersion, not yet numbered
     file: ModelFile
     comparison: bytes | None  # Comparison
@@ -60,7 +60,7 @@ class Ending(NamedTuple):
     """A task's last message."""
 
     progress: Progress
-    result: Fitted | Refusal
+    result: SavedVersion | Refusal
 
 
 Message: TypeAlias = Progress | Ending

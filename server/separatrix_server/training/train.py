@@ -15,26 +15,31 @@ from separatrix_server.numerics.arrays import Array, as_matrix
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.storage.examples import LabelledRows
 from separatrix_server.training.auto.version import train_auto
-from separatrix_server.training.decisions import Staged
 from separatrix_server.training.description import finished, summary_of
-from separatrix_server.training.division import Division, divide, naming_rows, split_columns
 from separatrix_server.training.environment import Environment, Interruption
 from separatrix_server.training.evaluation import headline
-from separatrix_server.training.leaderboard import Leaderboard
 from separatrix_server.training.metric_choice import watched_metrics, with_metric
-from separatrix_server.training.out_of_fold import from_search, kept_by_a_search
+from separatrix_server.training.picture_sample import take_sample
 from separatrix_server.training.preparation import ParentVersion, Prepared, prepare
-from separatrix_server.training.profiling import profile_inputs, sample_rows
+from separatrix_server.training.profile.answers import ModelFit, with_profile
+from separatrix_server.training.profile.inputs import profile_inputs, sample_rows
 from separatrix_server.training.recipe import AUTO, Recipe, patience
-from separatrix_server.training.reference_answers import Fitted, with_profile
-from separatrix_server.training.rules import requested_decisions
-from separatrix_server.training.sample import take_sample
-from separatrix_server.training.search import DEFAULT_FOLDS, fold_count, grid_recipes, search_grid
+from separatrix_server.training.search.grid import (
+    DEFAULT_FOLDS,
+    fold_count,
+    grid_recipes,
+    search_grid,
+)
+from separatrix_server.training.search.leaderboard import Leaderboard
+from separatrix_server.training.search.trials import CrossValidation, TrialResult
 from separatrix_server.training.sentences import columns_asked, columns_used, encode_ahead
-from separatrix_server.training.splits import Subset
-from separatrix_server.training.staging import Staging
+from separatrix_server.training.splits.division import Division, divide, naming_rows, split_columns
+from separatrix_server.training.splits.subset import Subset
+from separatrix_server.training.stages.decisions import Staged
+from separatrix_server.training.stages.out_of_fold import from_search, kept_by_a_search
+from separatrix_server.training.stages.rules import requested_decisions
+from separatrix_server.training.stages.staging import Staging
 from separatrix_server.training.targets import NO_CLASSES, settle_targets
-from separatrix_server.training.trials import CrossValidation, TrialResult
 
 Request = TrainRequest | UpdateRequest
 
@@ -197,5 +202,5 @@ def train(
     outcome = outcome._replace(stop_reason=reason, notes=[*outcome.notes, *notes])
     summary = summary_of(prepared, outcome, choice.leaderboard)
     predictor, record = finished(prepared.recipe, staged, summary, names, encoded, where.scratch)
-    inputs, fitted = profile_inputs(core, rows, parent), Fitted(prepared, outcome)
+    inputs, fitted = profile_inputs(core, rows, parent), ModelFit(prepared, outcome)
     return Trained(with_profile(predictor, record, inputs, fitted, parent), record, held)

@@ -37,11 +37,11 @@ from separatrix_server.predictor.profile.histograms import fit_edges, histograms
 from separatrix_server.predictor.reasons.explainer import Explainer
 from separatrix_server.processes import die_with_parent
 from separatrix_server.training.auto.neighbourhoods import Held, find_neighbourhoods
-from separatrix_server.training.copies import copy_groups
-from separatrix_server.training.decisions import Evidence, set_stages
 from separatrix_server.training.preparation import ParentVersion, prepare
 from separatrix_server.training.recipe import make_recipe
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.splits.copies import copy_groups
+from separatrix_server.training.splits.subset import Subset
+from separatrix_server.training.stages.decisions import Evidence, set_stages
 from separatrix_server.training.targets import NO_CLASSES, Targets
 
 

@@ -21,7 +21,7 @@ from separatrix_server.storage.sql import encoders, jobs, versions
 from separatrix_server.storage.sql.jobs import RUNNING, Claim, LeaseLost
 from separatrix_server.storage.store import Store
 from separatrix_server.training.sentences import encoder_names
-from separatrix_server.training.task import Ending, FitLimits, Fitted, Task
+from separatrix_server.training.task import Ending, FitLimits, SavedVersion, Task
 from separatrix_server.workers.worker import Worker, WorkerLost
 
 _CHECK_SECONDS = 0.15  # between looks at the job's row, for a cancel through any replica
@@ -146,7 +146,7 @@ class Attempt:
 
     def _conclude(self, task: Task, ending: Ending) -> None:
         progress, result = ending
-        if not isinstance(result, Fitted):
+        if not isinstance(result, SavedVersion):
             if task.parent and isinstance(result, Damaged):
                 with self._context.store.unless_deleted(task.parent.record):
                     raise result
@@ -173,7 +173,7 @@ class Attempt:
             while self._working and (left := deadline - time.monotonic()) > 0:
                 if isinstance(message := self._worker.receive(left), Ending):
                     self._working = False
-                    if isinstance(message.result, Fitted):
+                    if isinstance(message.result, SavedVersion):
                         remove(task.directory.models / message.result.file.name)
         except WorkerLost:
             return

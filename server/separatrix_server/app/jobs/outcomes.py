@@ -29,7 +29,7 @@ from separatrix_server.storage.directory import remove
 from separatrix_server.storage.sql import datasets, jobs
 from separatrix_server.storage.sql.jobs import UNFINISHED, Lease
 from separatrix_server.storage.store import Store
-from separatrix_server.training.task import Fitted, Progress
+from separatrix_server.training.task import Progress, SavedVersion
 
 MOST_CRASHES = 3
 # Servers also die for reasons that are not the job's, but no job may take them down for ever.
@@ -101,7 +101,7 @@ class Outcomes:
         self,
         lease: Lease,
         progress: Progress,
-        fitted: Fitted,
+        fitted: SavedVersion,
         *,
         intent: Intent,
         parent_version: int,

@@ -48,9 +48,13 @@ from separatrix_server.training.recipe import (
     requested_recipe,
     validation_share,
 )
-from separatrix_server.training.rules import check_decisions, check_update, requested_decisions
-from separatrix_server.training.search import grid_recipes
+from separatrix_server.training.search.grid import grid_recipes
 from separatrix_server.training.sentences import encoder_names, encoding_bytes
+from separatrix_server.training.stages.rules import (
+    check_decisions,
+    check_update,
+    requested_decisions,
+)
 from separatrix_server.training.targets import NO_CLASSES, settle_targets
 
 Request = TypeVar("Request", TrainRequest, UpdateRequest)

@@ -14,10 +14,10 @@ from separatrix_server.training.auto.assembly import Term
 from separatrix_server.training.auto.neighbourhoods import Held, find_neighbourhoods
 from separatrix_server.training.auto.stacking import Stack
 from separatrix_server.training.environment import Environment
-from separatrix_server.training.leaderboard import Entry
 from separatrix_server.training.preparation import Prepared, prepare
 from separatrix_server.training.recipe import Recipe
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.search.leaderboard import Entry
+from separatrix_server.training.splits.subset import Subset
 
 _MOST_ROWS = 200_000  # that are encoded once more. A round figure, above what a model can keep
 

@@ -20,9 +20,9 @@ from separatrix_server.training.clocks import clock
 from separatrix_server.training.environment import Interruption
 from separatrix_server.training.preparation import shape_of
 from separatrix_server.training.recipe import Recipe
-from separatrix_server.training.side_by_side import require_share
-from separatrix_server.training.splits import take_rows
-from separatrix_server.training.trials import OUT_OF_TIME, STOPPED, Interrupted
+from separatrix_server.training.search.side_by_side import require_share
+from separatrix_server.training.search.trials import OUT_OF_TIME, STOPPED, Interrupted
+from separatrix_server.training.splits.subset import take_rows
 
 # A round figure: the fit that has to give a model may take this long, even once it is told to end.
 _LEAST_SECONDS = 0.5
@@ -62,7 +62,7 @@ class MemberFit(NamedTuple):
     is_needed: bool = False  # it gives a model even if the job is stopped or out of time
 
 
-class Fitted(NamedTuple):
+class MemberResult(NamedTuple):
     member: int
     fold: int
     seconds: float = 0.0
@@ -141,7 +141,7 @@ class Fitter:
         bare = type(model)(model.stored_arrays, model.settings)  # without what it derived to answer
         return outcome._replace(model=bare), probabilities
 
-    def run(self, fit: MemberFit, share: float) -> Fitted:
+    def run(self, fit: MemberFit, share: float) -> MemberResult:
         """For `side_by_side`."""
         started, outcome, probabilities, failure = clock.now(), None, None, ""
         try:
@@ -152,4 +152,6 @@ class Fitter:
             failure = str(refusal)
         except Interrupted:
             failure = STOPPED if self.interruption() == "stopped" else OUT_OF_TIME
-        return Fitted(fit.member, fit.fold, clock.now() - started, failure, outcome, probabilities)
+        return MemberResult(
+            fit.member, fit.fold, clock.now() - started, failure, outcome, probabilities
+        )

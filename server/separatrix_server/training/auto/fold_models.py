@@ -10,18 +10,18 @@ from separatrix_server.learning.model import Model
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.numerics.threads import ThreadExecutor
 from separatrix_server.storage.examples import stored_size
-from separatrix_server.training.auto.fits import Fitted, Fitter, MemberFit
+from separatrix_server.training.auto.fits import Fitter, MemberFit, MemberResult
 from separatrix_server.training.auto.folds import Encoding, splits_of, whole_split
 from separatrix_server.training.auto.members import encoding_key
 from separatrix_server.training.auto.weights import Pool
 from separatrix_server.training.clocks import clock
-from separatrix_server.training.division import naming_rows
 from separatrix_server.training.environment import Environment
-from separatrix_server.training.leaderboard import Entry
 from separatrix_server.training.preparation import prepare, shape_of
 from separatrix_server.training.recipe import Recipe
-from separatrix_server.training.side_by_side import fold_bytes, side_by_side
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.search.leaderboard import Entry
+from separatrix_server.training.search.side_by_side import fold_bytes, side_by_side
+from separatrix_server.training.splits.division import naming_rows
+from separatrix_server.training.splits.subset import Subset
 
 _MOST_OUTPUTS = 2**20  # out-of-fold probabilities of one member: a bound on memory and time
 
@@ -31,7 +31,7 @@ class FoldModels:
         self.sample, self.splits = sample, splits_of(sample.splitter, folds)
         self.encodings: dict[object, Encoding] = {}
         self.encoding_seconds, self.was_cut_short = 0.0, False
-        self.fits: dict[Entry, dict[int, Fitted]] = {}  # by fold
+        self.fits: dict[Entry, dict[int, MemberResult]] = {}  # by fold
         self._refits: dict[Entry, Model] = {}
         totals = np.bincount(sample.targets.y, sample.targets.weight)
         self.learned = np.flatnonzero(totals)
@@ -53,7 +53,7 @@ class FoldModels:
         problem, split = self.encoding(entry.recipe).problems[fold], self.splits[fold]
         return MemberFit(entry.number, fold, entry.recipe, problem, split, self.answered[fold])
 
-    def run(self, fits: Sequence[MemberFit], where: Environment) -> Iterator[Fitted]:
+    def run(self, fits: Sequence[MemberFit], where: Environment) -> Iterator[MemberResult]:
         fitter = Fitter(where.scratch, where.interruption, where.limits.memory)
         taken = sum(encoding.stored_bytes for encoding in self.encodings.values())
         for fitted in side_by_side(fitter.run, fits, where, taken):

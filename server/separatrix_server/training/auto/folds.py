@@ -17,7 +17,7 @@ from separatrix_server.numerics.threads import ThreadExecutor, in_threads
 from separatrix_server.storage.examples import stored_size
 from separatrix_server.training.preparation import Prepared, prepare
 from separatrix_server.training.recipe import Recipe
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.splits.subset import Subset
 
 # All are round figures. Up to this many rows are cut into folds. From more, one part is held, since
 # it is enough to weigh the members by, and each further fold would cost as much as the first.

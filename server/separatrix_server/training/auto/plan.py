@@ -16,10 +16,10 @@ from separatrix_server.training.auto.folds import MOST_FOLDED_ROWS, sample_of
 from separatrix_server.training.auto.members import FOREST, Member
 from separatrix_server.training.auto.stacking import Stack
 from separatrix_server.training.environment import Environment
-from separatrix_server.training.leaderboard import Entry
-from separatrix_server.training.sample import take_sample
-from separatrix_server.training.search import DEFAULT_FOLDS
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.picture_sample import take_sample
+from separatrix_server.training.search.grid import DEFAULT_FOLDS
+from separatrix_server.training.search.leaderboard import Entry
+from separatrix_server.training.splits.subset import Subset
 
 # All are round figures. Data of up to this many bytes is learned at once. Larger data starts with
 # a sample, which gives a model early, and shows which members help and how long they take.

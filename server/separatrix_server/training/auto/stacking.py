@@ -12,12 +12,12 @@ from separatrix_server.training.auto.fits import MemberFit
 from separatrix_server.training.auto.fold_models import FoldModels
 from separatrix_server.training.auto.work import is_too_slow
 from separatrix_server.training.environment import Environment
-from separatrix_server.training.held_answers import joined
-from separatrix_server.training.leaderboard import Entry, Leaderboard
-from separatrix_server.training.metric import Score, score_of_probabilities
 from separatrix_server.training.recipe import Recipe
-from separatrix_server.training.splits import Subset
-from separatrix_server.training.trials import OUT_OF_TIME, STOPPED, Trial, TrialResult
+from separatrix_server.training.search.leaderboard import Entry, Leaderboard
+from separatrix_server.training.search.scores import Score, score_of_probabilities
+from separatrix_server.training.search.trials import OUT_OF_TIME, STOPPED, Trial, TrialResult
+from separatrix_server.training.splits.subset import Subset
+from separatrix_server.training.stages.held_answers import joined
 
 BLEND = "blend"  # the part of the events that tell of the weights
 

@@ -13,14 +13,14 @@ from separatrix_server.training.auto.corrections import Correction, correct
 from separatrix_server.training.auto.members import members_for
 from separatrix_server.training.auto.plan import Planned, plan
 from separatrix_server.training.auto.stacking import Stack
-from separatrix_server.training.decisions import Evidence, Staged, set_stages
 from separatrix_server.training.description import Summary
-from separatrix_server.training.division import Division, naming_rows
 from separatrix_server.training.environment import Environment
-from separatrix_server.training.leaderboard import candidate_message
 from separatrix_server.training.preparation import Prepared
-from separatrix_server.training.rules import requested_decisions
-from separatrix_server.training.search import fold_count
+from separatrix_server.training.search.grid import fold_count
+from separatrix_server.training.search.leaderboard import candidate_message
+from separatrix_server.training.splits.division import Division, naming_rows
+from separatrix_server.training.stages.decisions import Evidence, Staged, set_stages
+from separatrix_server.training.stages.rules import requested_decisions
 
 # Of the time budget; the rest is for weighing the members and saving the model. A round figure.
 _BUDGET_SHARE = 0.93

@@ -9,9 +9,9 @@ from separatrix_server.features.encoder import Encoder, Rows
 from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.predictor.predictor import Answer, Leaf, Predictor
-from separatrix_server.training.decisions import with_core
 from separatrix_server.training.evaluation import validation_evaluation
 from separatrix_server.training.metric_choice import recorded_positive
+from separatrix_server.training.stages.decisions import with_core
 from separatrix_server.training.targets import Targets
 
 

@@ -14,9 +14,9 @@ from separatrix_server.predictor.decide import Decide, Rule
 from separatrix_server.predictor.held import HeldAnswers, Keep
 from separatrix_server.predictor.predictor import Adjustment, Predictor
 from separatrix_server.predictor.stages import Encode
-from separatrix_server.training import thresholds
-from separatrix_server.training.calibration import fit_curves
-from separatrix_server.training.rules import cost_table
+from separatrix_server.training.stages import thresholds
+from separatrix_server.training.stages.calibration import fit_curves
+from separatrix_server.training.stages.rules import cost_table
 
 Stage = TypeVar("Stage", bound=Adjustment)
 

@@ -13,8 +13,8 @@ from separatrix.table import Column, Table
 from separatrix_server.features.column_types import name_words
 from separatrix_server.features.encoder import Rows
 from separatrix_server.numerics.arrays import Array
-from separatrix_server.training.split_columns import read_period
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.splits.columns import read_period
+from separatrix_server.training.splits.subset import Subset
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 500, 200_000
 _LARGE_SAMPLE_ROWS = 20_000  # to see rare classes, and two rows of one group among a million

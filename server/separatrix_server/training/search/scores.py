@@ -17,7 +17,7 @@ from separatrix_server.learning.metrics.uncertainty import standard_error
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.training.evaluation import judge
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.splits.subset import Subset
 from separatrix_server.training.targets import Targets
 
 _DIGITS = 12  # metrics that agree to so many significant digits differ only by rounding

@@ -8,10 +8,10 @@ from google.protobuf.json_format import MessageToDict
 from separatrix.v1.training_pb2 import TrainRequest
 from separatrix_server.errors import InvalidInput, OverLimit, quoted
 from separatrix_server.training.environment import Environment
-from separatrix_server.training.leaderboard import Entry, Leaderboard
 from separatrix_server.training.recipe import AUTO, Recipe, varied
-from separatrix_server.training.side_by_side import side_by_side
-from separatrix_server.training.trials import OUT_OF_TIME, STOPPED, CrossValidation
+from separatrix_server.training.search.leaderboard import Entry, Leaderboard
+from separatrix_server.training.search.side_by_side import side_by_side
+from separatrix_server.training.search.trials import OUT_OF_TIME, STOPPED, CrossValidation
 
 _MOST_CANDIDATES = 1_000
 DEFAULT_FOLDS, _MOST_FOLDS = 5, 100

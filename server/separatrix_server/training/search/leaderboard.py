@@ -10,9 +10,9 @@ from separatrix.v1.model_pb2 import Candidate
 from separatrix.wire.enums import enum_number
 from separatrix_server.learning.contract import Report
 from separatrix_server.learning.metrics.figures import Metric
-from separatrix_server.training.metric import Score, best, mean_score, order
 from separatrix_server.training.recipe import Recipe
-from separatrix_server.training.trials import Trial, TrialResult
+from separatrix_server.training.search.scores import Score, best, mean_score, order
+from separatrix_server.training.search.trials import Trial, TrialResult
 
 
 @dataclass(eq=False)

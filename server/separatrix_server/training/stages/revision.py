@@ -7,11 +7,11 @@ from separatrix.v1.training_pb2 import ReviseRequest
 from separatrix.wire.labels import encode_labels
 from separatrix_server.errors import InvalidInput
 from separatrix_server.predictor.predictor import Predictor
-from separatrix_server.training.decisions import Staged, evidence_of, set_stages
 from separatrix_server.training.metric_choice import named_positive, recorded_positive
-from separatrix_server.training.reference_answers import with_revised_profile
-from separatrix_server.training.revalidation import revalidate
-from separatrix_server.training.rules import check_decisions
+from separatrix_server.training.profile.answers import with_revised_profile
+from separatrix_server.training.stages.decisions import Staged, evidence_of, set_stages
+from separatrix_server.training.stages.revalidation import revalidate
+from separatrix_server.training.stages.rules import check_decisions
 
 _CHANGES = ("calibrate", "decide", "abstain", "positive")
 

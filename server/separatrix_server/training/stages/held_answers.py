@@ -10,7 +10,7 @@ from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.blocks import map_blocks
 from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.predictor.predictor import Predictor
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.splits.subset import Subset
 
 # More rows make a promise tighter, and a version's file larger. At these round figures a share has
 # a standard error of 0.005 at most, and the answers take 280 kB for two classes and 8 MB at most.

@@ -19,10 +19,10 @@ from separatrix_server.features.factory import settled
 from separatrix_server.learning.sampling import Split, Splitter
 from separatrix_server.learning.schema import Schema
 from separatrix_server.numerics.arrays import Array
-from separatrix_server.training.leaks import giveaway_note, group_note, time_note
 from separatrix_server.training.recipe import Recipe, validation_share
-from separatrix_server.training.split_columns import SplitColumns, make_splitter
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.splits.columns import SplitColumns, make_splitter
+from separatrix_server.training.splits.leaks import giveaway_note, group_note, time_note
+from separatrix_server.training.splits.subset import Subset
 from separatrix_server.training.targets import Targets
 
 

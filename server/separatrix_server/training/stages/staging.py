@@ -12,21 +12,21 @@ from separatrix_server.predictor.couple import Couple, coupled
 from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.predictor.stages import Encode
-from separatrix_server.training.calibration import fit_curves
-from separatrix_server.training.decisions import (
+from separatrix_server.training.environment import Environment
+from separatrix_server.training.recipe import Recipe
+from separatrix_server.training.search.trials import OUT_OF_TIME, STOPPED, CrossValidation
+from separatrix_server.training.splits.subset import Subset
+from separatrix_server.training.stages.calibration import fit_curves
+from separatrix_server.training.stages.decisions import (
     Evidence,
     Staged,
     evidence_of,
     set_stages,
 )
-from separatrix_server.training.environment import Environment
-from separatrix_server.training.held_answers import answer_held, most_kept
-from separatrix_server.training.out_of_fold import out_of_fold
-from separatrix_server.training.realignment import realigned
-from separatrix_server.training.recipe import Recipe
-from separatrix_server.training.splits import Subset
+from separatrix_server.training.stages.held_answers import answer_held, most_kept
+from separatrix_server.training.stages.out_of_fold import out_of_fold
+from separatrix_server.training.stages.realignment import realigned
 from separatrix_server.training.targets import class_indices
-from separatrix_server.training.trials import OUT_OF_TIME, STOPPED, CrossValidation
 
 # An svm's `probability` promises no recall or accuracy, so it pays for fewer folds. A round figure.
 _ROWS_FOR_PROBABILITY = 2_000

@@ -21,8 +21,8 @@ from separatrix_server.features.missing import GapSpellings
 from separatrix_server.features.parsing import MISSING_WORDS
 from separatrix_server.learning.sampling import Splitter
 from separatrix_server.numerics.arrays import Array
-from separatrix_server.training.copies import copy_groups
 from separatrix_server.training.recipe import Recipe
+from separatrix_server.training.splits.copies import copy_groups
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEAR = r"(?P<year>[12]\d{3})"

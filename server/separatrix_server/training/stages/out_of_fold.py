@@ -10,10 +10,10 @@ import numpy as np
 from separatrix_server.learning.contract import Report
 from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.training.environment import Environment
-from separatrix_server.training.held_answers import joined, most_kept
 from separatrix_server.training.recipe import Recipe
-from separatrix_server.training.side_by_side import side_by_side
-from separatrix_server.training.trials import CrossValidation, Trial, TrialResult
+from separatrix_server.training.search.side_by_side import side_by_side
+from separatrix_server.training.search.trials import CrossValidation, Trial, TrialResult
+from separatrix_server.training.stages.held_answers import joined, most_kept
 
 _PART = "out-of-fold answers"
 # Each fold costs a fit, so they end once they have given the rows that are wanted, and so many

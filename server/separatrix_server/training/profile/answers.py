@@ -24,10 +24,10 @@ from separatrix_server.predictor.profile.answers import AnswerProfile, Basis
 from separatrix_server.predictor.profile.inputs import InputProfile
 from separatrix_server.predictor.profile.profile import Profile
 from separatrix_server.storage.mapped import gather
-from separatrix_server.training.decisions import evidence_of, without_encoding
-from separatrix_server.training.held_answers import most_kept
 from separatrix_server.training.preparation import ParentVersion, Prepared
-from separatrix_server.training.profiling import draw, values_in_a_row
+from separatrix_server.training.profile.inputs import draw, values_in_a_row
+from separatrix_server.training.stages.decisions import evidence_of, without_encoding
+from separatrix_server.training.stages.held_answers import most_kept
 
 FEWEST_ROWS = 100  # fewer leave an accuracy in doubt by over ten points
 # The kinds of model that have about one parameter for each feature and class.
@@ -45,7 +45,7 @@ _MOST_GROWTH = 1.1  # of a model's rows by updates, after which its old answers 
 _RANKING_STEPS, _RANKING_REACH = 32, 8  # cells in a unit of log odds, and how many units each way
 
 
-class Fitted(NamedTuple):
+class ModelFit(NamedTuple):
     """One model's fit."""
 
     prepared: Prepared
@@ -117,7 +117,7 @@ def _reference(prepared: Prepared, rows: Array, outputs: Array, effective: float
     return HeldAnswers(outputs, truth, np.full(len(rows), effective / len(rows)))
 
 
-def _algorithm_held(fitted: Fitted, has_groups: bool) -> HeldAnswers | None:
+def _algorithm_held(fitted: ModelFit, has_groups: bool) -> HeldAnswers | None:
     prepared, held = fitted.prepared, fitted.outcome.held
     if not held or not len(held.rows) or (has_groups and held.splits_groups):
         return None
@@ -128,7 +128,7 @@ def _algorithm_held(fitted: Fitted, has_groups: bool) -> HeldAnswers | None:
     return _reference(prepared, held.rows[chosen], outputs, effective)
 
 
-def _training(fitted: Fitted, record: ModelVersion) -> HeldAnswers | None:
+def _training(fitted: ModelFit, record: ModelVersion) -> HeldAnswers | None:
     """Answers to training rows, if they are like those to new rows or can be made so."""
     prepared, model = fitted.prepared, fitted.outcome.model
     problem, params, width = (
@@ -176,7 +176,7 @@ def _rough(predictor: Predictor, prepared: Prepared) -> AnswerProfile:
     return AnswerProfile.of_labels(counts * (effective / len(rows)))
 
 
-def _from_fit(predictor: Predictor, record: ModelVersion, fitted: Fitted) -> AnswerProfile:
+def _from_fit(predictor: Predictor, record: ModelVersion, fitted: ModelFit) -> AnswerProfile:
     prepared, model = fitted.prepared, fitted.outcome.model
     if not len(predictor.classes):
         most = min(most_kept(1), _FEWEST_SIMPLE_ROWS + int(_SIMPLE_WORK / predictor.row_cost))
@@ -217,7 +217,7 @@ def with_profile(
     predictor: Predictor,
     record: ModelVersion,
     inputs: InputProfile | None,
-    fitted: Fitted | None = None,
+    fitted: ModelFit | None = None,
     parent: ParentVersion | None = None,
 ) -> Predictor:
     """A new version's predictor, with its profile. A blend has no one fit."""

@@ -15,15 +15,15 @@ from separatrix_server.predictor.calibrate import Calibrate
 from separatrix_server.predictor.couple import coupled
 from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.predictor.predictor import Predictor
-from separatrix_server.training.calibration import fit_curves
 from separatrix_server.training.clocks import clock
 from separatrix_server.training.environment import Interruption
-from separatrix_server.training.held_answers import answer_held, most_kept
-from separatrix_server.training.metric import Score, score, score_of_constant
 from separatrix_server.training.preparation import ParentVersion, prepare, shape_of
 from separatrix_server.training.recipe import Recipe
-from separatrix_server.training.side_by_side import require_share
-from separatrix_server.training.splits import Subset, fold_split
+from separatrix_server.training.search.scores import Score, score, score_of_constant
+from separatrix_server.training.search.side_by_side import require_share
+from separatrix_server.training.splits.subset import Subset, fold_split
+from separatrix_server.training.stages.calibration import fit_curves
+from separatrix_server.training.stages.held_answers import answer_held, most_kept
 
 OUT_OF_TIME, STOPPED = "out of time", "stopped"
 

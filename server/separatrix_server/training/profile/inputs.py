@@ -16,7 +16,7 @@ from separatrix_server.predictor.profile.histograms import GAPS
 from separatrix_server.predictor.profile.inputs import MOST_SERIES, InputProfile
 from separatrix_server.predictor.profile.measures import OTHER, UNSEEN
 from separatrix_server.training.preparation import ParentVersion
-from separatrix_server.training.splits import Subset, take_rows
+from separatrix_server.training.splits.subset import Subset, take_rows
 
 # Round figures, which trade the noise of a profile for the time of a fit. From 2,048 rows, a share
 # has a standard error of 0.011 at most. Wide rows get fewer, so that only so many values are
@@ -28,25 +28,25 @@ _COUNTED_VALUES, _READ_VALUES = 2**18, 2**21
 _FEW_NEW_ROWS, _FEW_NEW_SHARE, _ROWS_FOR_BINS = 20, 0.01, 200
 
 
-class Draw(NamedTuple):
+class WeightedSample(NamedTuple):
     """Rows that were drawn in proportion to their weights."""
 
     rows: Array  # indices that never fall
     effective: float  # how many independent rows they are worth, by Kish's formula
 
 
-def draw(weight: Array, most: int, seed: int) -> Draw:
+def draw(weight: Array, most: int, seed: int) -> WeightedSample:
     """One row from each of `most` stretches of equal weight, or all if they are few and equal."""
     count, is_even = len(weight), weight.min() == weight.max()
     if is_even and count <= most:
-        return Draw(np.arange(count), float(count))
+        return WeightedSample(np.arange(count), float(count))
     places = (np.arange(most) + np.random.default_rng(seed).random(most)) / most
     if is_even:
-        return Draw(np.minimum(places * count, count - 1).astype(np.int64), float(most))
+        return WeightedSample(np.minimum(places * count, count - 1).astype(np.int64), float(most))
     ends = np.cumsum(weight / weight.max())
     rows = ends[:-1].searchsorted(places * ends[-1], "right")
     copies = np.unique(rows, return_counts=True)[1]
-    return Draw(rows, most**2 / float(copies @ copies))
+    return WeightedSample(rows, most**2 / float(copies @ copies))
 
 
 def values_in_a_row(rows: Rows) -> int:

@@ -1,0 +1,1 @@
+"""Cross-validation: fits on folds, their scores, and the choice between candidates."""
