@@ -5,21 +5,10 @@ import pytest
 from google.protobuf.json_format import ParseDict
 from google.protobuf.message_factory import GetMessageClass
 
-from separatrix.v1 import monitoring_pb2, prediction_pb2, registry_pb2, training_pb2
+from separatrix_server.api.descriptors import RPCS, path_of
 from separatrix_server.api.inference.messages import SERVICE as INFERENCE
 
-METHODS = {
-    method.name: method
-    for file in (
-        training_pb2.DESCRIPTOR,
-        prediction_pb2.DESCRIPTOR,
-        registry_pb2.DESCRIPTOR,
-        monitoring_pb2.DESCRIPTOR,
-        INFERENCE.file,
-    )
-    for service in file.services_by_name.values()
-    for method in service.methods
-}
+METHODS = {method.name: method for method in (*RPCS, *INFERENCE.methods)}
 
 
 def request_for(method, /, **fields):
@@ -36,7 +25,7 @@ class Stubs:
         descriptor = METHODS[method]
         sides = (descriptor.client_streaming, descriptor.server_streaming)
         call = getattr(self.channel, "_".join("stream" if many else "unary" for many in sides))(
-            f"/{descriptor.containing_service.full_name}/{method}",
+            path_of(descriptor),
             lambda message: message if isinstance(message, bytes) else message.SerializeToString(),
             GetMessageClass(descriptor.output_type).FromString,
         )

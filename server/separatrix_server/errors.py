@@ -58,6 +58,11 @@ class Cancelled(Refusal):
     reason = "JOB_CANCELLED"
 
 
+class HungUp(Cancelled):
+    def __init__(self) -> None:
+        super().__init__("the caller hung up")
+
+
 class Unauthenticated(Refusal):
     reason = "UNAUTHENTICATED"
 

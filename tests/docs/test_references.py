@@ -12,7 +12,7 @@ from separatrix_server.app.promotion import BreaksCallers
 from separatrix_server.learning.catalog import find_algorithm
 from separatrix_server.settings import Settings
 from separatrix_server.storage.sql.database import DatabaseUnavailable
-from separatrix_server.web.exchange import WrongVerb
+from separatrix_server.web.replies import WrongVerb
 from tests.environments import ROOT
 from tests.pages import FENCED, code_words, table_rows
 

@@ -7,7 +7,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from separatrix import Client, PermissionDenied, Tls, Unauthenticated, Unavailable
-from separatrix_server.api.policy import POLICIES
+from separatrix_server.api.policy import POLICIES, policy_of
 from separatrix_server.app.access import Access, Scope
 from separatrix_server.errors import Unauthenticated as Refused
 from separatrix_server.settings import Settings
@@ -46,7 +46,7 @@ def guarded(tmp_path_factory):
 
 
 def scope_of(method):
-    return POLICIES[METHODS[method].containing_service.full_name][method].scope
+    return policy_of(METHODS[method]).scope
 
 
 def code_of(call, method):

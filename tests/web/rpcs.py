@@ -3,21 +3,15 @@
 import json
 import socket
 
-from separatrix_server.api.policy import POLICIES
+from separatrix_server.api import descriptors
 from tests.stubs import METHODS
 
 JSON = {"Content-Type": "application/json"}
-UNARY = {
-    name: method
-    for name, method in METHODS.items()
-    if method.full_name.startswith("separatrix.")
-    and name in POLICIES[method.containing_service.full_name]
-    and not (method.client_streaming or method.server_streaming)
-}
+UNARY = {rpc.name: rpc for rpc in descriptors.RPCS if descriptors.is_unary(rpc)}
 
 
-def path_of(rpc):
-    return f"/{METHODS[rpc].containing_service.full_name}/{rpc}"
+def path_of(name):
+    return descriptors.path_of(METHODS[name])
 
 
 PREDICT = path_of("Predict")

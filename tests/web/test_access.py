@@ -11,9 +11,8 @@ from starlette.responses import Response
 from separatrix_server.api.policy import POLICIES
 from separatrix_server.app.access import Scope
 from separatrix_server.settings import Settings
-from separatrix_server.web.application import make_application
 from separatrix_server.web.guard import Guard
-from separatrix_server.web.routes import ROUTES
+from separatrix_server.web.routes import ROUTES, make_application
 from tests.web.rpcs import path_of
 
 # The RPC that gives the same data.
@@ -40,15 +39,15 @@ SCOPES = {
 def statuses(http, **headers):
     """Every route's answer, by its path."""
     return {
-        path: http.request(method, re.sub("{.*}", "main.js", path), headers=headers).status_code
-        for method, path in ROUTES
+        path: http.get(re.sub("{.*}", "main.js", path), headers=headers).status_code
+        for path in ROUTES
     }
 
 
 def test_every_served_route_has_the_scope_of_its_rpc():
     service = Mock(settings=Settings())
     assert {route.path for route in make_application(service, 0).routes} == set(SCOPES)
-    assert {path: endpoint.scope for (_, path), endpoint in ROUTES.items()} == SCOPES
+    assert {path: endpoint.scope for path, endpoint in ROUTES.items()} == SCOPES
 
 
 @pytest.mark.parametrize("token", [None, "unknown"])

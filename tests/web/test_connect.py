@@ -19,10 +19,10 @@ from google.protobuf.json_format import MessageToDict
 from google.rpc.error_details_pb2 import ErrorInfo
 
 from separatrix.v1.prediction_pb2 import PredictRequest, PredictResponse
-from separatrix_server.api.policy import POLICIES
+from separatrix_server.api.policy import policy_of
 from separatrix_server.app.access import Scope
 from separatrix_server.settings import Settings
-from separatrix_server.web.bodies import Bodies
+from separatrix_server.web.rpcs.bodies import Bodies
 from tests.servers import Server
 from tests.stubs import examples, request_for
 from tests.textbook import blobs
@@ -103,7 +103,7 @@ def test_a_stock_connect_client_gets_answers_and_errors(server, call, question, 
 def test_every_unary_rpc_is_served_to_its_scope_alone(guarded, http_of, held):
     with http_of(guarded, held and f"secret-{held.name.lower()}") as http:
         for rpc, method in UNARY.items():
-            needed = POLICIES[method.containing_service.full_name][rpc].scope
+            needed = policy_of(method).scope
             expected = 401 if held is None else 403 if needed > held else 400
             assert http.post(path_of(rpc), json={"?": 1}).status_code == expected, rpc
 
@@ -145,7 +145,8 @@ def test_an_error_has_grpcs_code_and_message(http, call, question, change, statu
 )
 def test_what_is_no_call_is_told_why(http, verb, path, headers, status, words):
     response = http.request(verb, path, headers=headers, content=b"{}")
-    assert response.status_code == status and words in response.json()["message"]
+    found, *_, message = refusal(response)
+    assert found == status and words in message
 
 
 @pytest.mark.parametrize(

@@ -16,9 +16,9 @@ from separatrix.v1.prediction_pb2 import PredictResponse
 from separatrix_server.app.budget import Budget, Caller
 from separatrix_server.errors import InvalidInput, OverLimit
 from separatrix_server.numerics.decimals import DECLINED, read_array
-from separatrix_server.web.json_arrays import Place
-from separatrix_server.web.json_text import read_json, write_json
-from separatrix_server.web.message_json import message_document, read_message
+from separatrix_server.web.json.arrays import Place
+from separatrix_server.web.json.messages import message_document, read_message
+from separatrix_server.web.json.text import read_json, write_json
 
 X = np.random.default_rng(0).normal(size=(500, 8))
 

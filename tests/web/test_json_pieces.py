@@ -3,7 +3,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from separatrix_server.web.json_pieces import load, load_in_pieces
+from separatrix_server.web.json.pieces import load, load_in_pieces
 
 strings = st.text('ab[]{},:"\\%é', max_size=4)
 documents = st.recursive(

@@ -15,9 +15,10 @@ from separatrix.v1.prediction_pb2 import PredictRequest
 from separatrix.v1.training_pb2 import TrainRequest
 from separatrix.wire.errors import WireError
 from separatrix.wire.features import decode_features
+from separatrix_server.api.descriptors import is_map
 from separatrix_server.errors import InvalidInput
-from separatrix_server.web.json_text import write_json
-from separatrix_server.web.message_json import is_map, message_document, read_message
+from separatrix_server.web.json.messages import message_document, read_message
+from separatrix_server.web.json.text import write_json
 from tests.web.rpcs import UNARY
 
 numbers = st.floats(allow_nan=False, allow_infinity=False) | st.integers(1 - 2**53, 2**53 - 1)

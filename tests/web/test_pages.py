@@ -13,8 +13,8 @@ from playwright.sync_api import expect
 
 from separatrix.v1.training_pb2 import StreamIterationsRequest
 from separatrix.v1.training_pb2_grpc import TrainingServiceStub
-from separatrix_server.web.documents import document
-from separatrix_server.web.standalone import render_page
+from separatrix_server.web.dashboard.documents import document
+from separatrix_server.web.dashboard.standalone import render_page
 from tests.textbook import THREE_POINTS, blobs, running
 from tests.waiting import eventually
 from tests.web.browsing import button, card, confirm, sign_in

@@ -1,13 +1,13 @@
 """The scope and the admission lane of every RPC. One that is missing here cannot be served."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from separatrix_server.app.access import Scope
 
 
 class Policy(NamedTuple):
     scope: Scope
-    lane: str
+    lane: str  # a key of `Capacity.lanes`
 
 
 PREDICT, EXPLAIN, TRAIN, ADMIN = Scope.PREDICT, Scope.EXPLAIN, Scope.TRAIN, Scope.ADMIN
@@ -76,3 +76,8 @@ POLICIES: dict[str, dict[str, Policy]] = {
         "ServerReflectionInfo": Policy(PREDICT, "stream"),
     },
 }
+
+
+def policy_of(method: Any) -> Policy:
+    """The policy of the RPC that has this descriptor."""
+    return POLICIES[method.containing_service.full_name][method.name]

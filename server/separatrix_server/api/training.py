@@ -12,7 +12,7 @@ from separatrix_server.app.jobs.submission import Request
 from separatrix_server.app.pictures import picture_json
 from separatrix_server.app.revisions import preview_revision, store_revision
 from separatrix_server.app.service import Service
-from separatrix_server.errors import Cancelled
+from separatrix_server.errors import HungUp
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ class TrainingServicer:
         uploaded = self._uploads.upload(chunks, first.single_use, first.total_rows)
         if caller.gone:  # a cancelled stream can look like one that ended
             self._uploads.delete(uploaded.dataset_id)
-            raise Cancelled("the caller hung up")
+            raise HungUp()
         return pb.UploadDatasetResponse(**uploaded._asdict())
 
     def _chunks(

@@ -93,7 +93,7 @@ def plot(
     as_json: Json = False,
 ) -> None:
     """Write a fit's curves and decision regions to one standalone HTML file."""
-    from separatrix_server.web.standalone import render_page
+    from separatrix_server.web.dashboard.standalone import render_page
 
     with connection.open() as client:
         job = _job_of(client, subject)

@@ -8,7 +8,7 @@ from typing import Any
 
 from separatrix.wire.enums import enum_words
 from separatrix.wire.params import ALGORITHMS, DEFAULT_ALGORITHM, rule_of
-from separatrix_server.api.comments import proto_comments
+from separatrix_server.api.descriptors import proto_comments
 
 _INTRODUCTION = f"""\
 # Algorithms and their parameters

@@ -15,12 +15,12 @@ import grpc
 from google.rpc import status_pb2
 from grpc_status import rpc_status
 
-from separatrix_server.api.methods import Method, error_info, message_of, methods_by_path
+from separatrix_server.api.methods import Method, awaited, error_info, message_of, methods_by_path
 from separatrix_server.api.sizes import LIGHT_BYTES
 from separatrix_server.app.access import Scope
 from separatrix_server.app.budget import Budget, Caller
 from separatrix_server.app.service import Service
-from separatrix_server.errors import Cancelled, Forbidden, InvalidInput, Refusal, code_of
+from separatrix_server.errors import Forbidden, HungUp, InvalidInput, Refusal, code_of
 from separatrix_server.logs import as_refusal
 from separatrix_server.rpc.pool import Pool
 from separatrix_server.rpc.silence import Silence, Waits
@@ -99,8 +99,7 @@ class _Handler:
         return first
 
     def abort(self, error: Exception, context: Context) -> NoReturn:
-        hung_up = isinstance(error, grpc.RpcError)
-        refusal = Cancelled("the caller hung up") if hung_up else as_refusal(error)
+        refusal = HungUp() if isinstance(error, grpc.RpcError) else as_refusal(error)
         code = grpc.StatusCode[code_of(refusal)]
         self.method.count_refusal(refusal)
         message = message_of(refusal)
@@ -117,11 +116,8 @@ class _Handler:
             request = self._request(incoming, caller)
             started = time.perf_counter()
             with self.method.lane:
-                reply, request = self.method.behaviour(request, caller, *more), None
-                if callable(reply):
-                    caller.release()
-                    reply = reply()
-                serialized: bytes = reply.SerializeToString()
+                result, request = self.method.behaviour(request, caller, *more), None
+                serialized: bytes = awaited(result, caller).SerializeToString()
         except Exception as error:
             request = None
             caller.release()

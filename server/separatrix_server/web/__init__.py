@@ -1,1 +1,1 @@
-"""The HTTP adapter: the dashboard, the event stream and the metrics."""
+"""The HTTP adapter: the RPCs, the dashboard and the metrics."""

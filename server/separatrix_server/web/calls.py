@@ -1,20 +1,21 @@
-"""What a route's handler is given, and the replies that all of them share."""
+"""What a route's handler is given, and how a route refuses."""
 
 import time
 from dataclasses import dataclass, field
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
+from separatrix_server.api.methods import message_of
 from separatrix_server.app.budget import Caller
 from separatrix_server.app.service import Service
 from separatrix_server.errors import InvalidInput, Refusal, code_of, quoted
-from separatrix_server.web.exchange import status_of
-from separatrix_server.web.gauges import Gauges
+from separatrix_server.web.metrics.gauges import Gauges
+from separatrix_server.web.replies import refusal_reply
 
 
 class Pacer:
-    """Deals out the moments at which pages look again, so that many cost no more than a few.
+    """Tells each page when to poll again, so that many cost as little as a few.
 
     Pages poll because a browser has six connections to a host for all its tabs, and a stream
     would hold one for each.
@@ -50,6 +51,10 @@ class Call:
     caller: Caller
 
     @property
+    def authorization(self) -> str | None:
+        return self.request.headers.get("authorization")
+
+    @property
     def service(self) -> Service:
         return self.shared.service
 
@@ -61,17 +66,13 @@ class Call:
 
 
 def whole_number(text: str, what: str) -> int:
-    """Empty is 0."""
+    """A number in a query or a header, where an empty text is 0. `what` names it in a refusal."""
     if text and not (text.isascii() and text.isdigit() and len(text) <= 18):
         raise InvalidInput(f"{what} must be a whole number, not {quoted(text)}")
     return int(text or 0)
 
 
 def refusal_response(refusal: Refusal) -> Response:
-    code = code_of(refusal)
-    message = str(refusal).encode(errors="replace").decode()
-    return JSONResponse(
-        {"code": code, "reason": refusal.reason, "message": message},
-        status_of(refusal),
-        {"WWW-Authenticate": "Bearer"} if code == "UNAUTHENTICATED" else None,
-    )
+    document = {"code": code_of(refusal), "reason": refusal.reason, "message": message_of(refusal)}
+    status, headers, body = refusal_reply(refusal, document)
+    return Response(body, status, {name.decode(): value.decode() for name, value in headers})

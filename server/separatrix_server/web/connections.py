@@ -1,7 +1,7 @@
 """One HTTP connection, with the bounds that uvicorn lacks.
 
-It takes any number of connections, headers of any size and any number of pipelined requests, and
-it waits for ever for a request or a reader.
+uvicorn takes any number of connections, headers of any size and any number of pipelined requests.
+It waits for ever for a request or a reader.
 """
 
 import asyncio
@@ -10,7 +10,7 @@ from typing import Any
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
-from separatrix_server.web.exchange import Reply
+from separatrix_server.web.replies import Reply
 
 SEND_AT_ONCE = "separatrix.send_at_once"  # the name of an extension to ASGI
 _HEAD_BYTES, _MOST_HEADERS = 2**16, 200
@@ -18,8 +18,8 @@ _MOST_PIPELINED = 32
 
 
 class Connection(HttpToolsProtocol):
-    def __init__(self, most_connections: int, silence_seconds: float, **uvicorns: Any) -> None:
-        super().__init__(**uvicorns)
+    def __init__(self, most_connections: int, silence_seconds: float, **options: Any) -> None:
+        super().__init__(**options)
         self._most_connections, self._silence_seconds = most_connections, silence_seconds
         self._head_bytes = 0  # received since the last headers or piece of a body ended
         self._ahead: list[RequestResponseCycle] = []  # of the latest request, if it is pipelined
@@ -45,13 +45,13 @@ class Connection(HttpToolsProtocol):
 
     @property
     def _is_replying(self) -> bool:
-        """To an RPC. The reply holds memory, so the time to read it is for the whole of it."""
+        """Whether an RPC's reply is being sent. It holds memory, so one limit covers all of it."""
         cycles = (c for c in (*self._ahead, self.cycle) if c and not c.response_complete)
         return any(c.response_started and c.scope["method"] == "POST" for c in cycles)
 
     @property
     def _busy(self) -> bool:
-        """It is the server's turn, and not the caller's."""
+        """Whether the caller is waiting for the server, and not the server for the caller."""
         cycle = self.cycle
         if not cycle or cycle.response_complete or self.flow.write_paused or self._is_replying:
             return False
@@ -92,7 +92,7 @@ class Connection(HttpToolsProtocol):
                 )
 
     def _parse(self, data: bytes) -> bytes:
-        """Returns what is still to be parsed.
+        """Feed the parser, and return what is still to be parsed.
 
         Java's client and `curl --http2` offer to upgrade to HTTP/2, and httptools then skips the
         body. So such a request is parsed afresh, without the offer.

@@ -10,7 +10,7 @@ from separatrix_server.app.access import is_loopback
 from separatrix_server.errors import Forbidden, quoted
 from separatrix_server.settings import Settings
 from separatrix_server.web.calls import refusal_response
-from separatrix_server.web.exchange import Headers
+from separatrix_server.web.replies import Headers
 
 # plotly.js adds an empty <style> and fills it through the object model. This is that element.
 # It also adds the styles of its maps, which are not used here and stay blocked.
@@ -31,7 +31,7 @@ _AUTHORITY = re.compile(r"(?:\[([^\]]+)\]|([^:]+))(?::\d*)?")
 
 
 def _host_of(authority: str) -> str:
-    """ "[::1]:8080" is "::1"."""
+    """The host without its port and brackets: that of "[::1]:8080" is "::1"."""
     match = _AUTHORITY.fullmatch(authority)
     return (match[1] or match[2] if match else authority).lower()
 
@@ -58,20 +58,20 @@ class Guard:
         host = _host_of(authority.decode("latin-1"))
         return self._any_host or host in self._hosts or is_loopback(host)
 
-    def objection(self, method: str, headers: Headers) -> Forbidden | None:
+    def check(self, verb: str, headers: Headers) -> None:
+        """Refuse a request that another site's page may have made."""
         if not self._answers_to(authority := headers.get(b"host", b"")):
             host = _host_of(authority.decode("latin-1"))
-            return Forbidden(
+            raise Forbidden(
                 f"this server does not answer to the name {quoted(host)}; "
                 "add it to SEPARATRIX_ALLOWED_HOSTS",
                 "HOST_NOT_ALLOWED",
             )
-        if method not in ("GET", "HEAD") and _is_from_another_site(headers):
-            return Forbidden(
+        if verb not in ("GET", "HEAD") and _is_from_another_site(headers):
+            raise Forbidden(
                 "a page of another site may not call this server; call it from that site's server",
                 "CROSS_ORIGIN",
             )
-        return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -81,6 +81,9 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        objection = self.objection(scope["method"], dict(scope["headers"]))
-        app = refusal_response(objection) if objection else self._app
+        app = self._app
+        try:
+            self.check(scope["method"], dict(scope["headers"]))
+        except Forbidden as refusal:
+            app = refusal_response(refusal)
         await app(scope, receive, send_with_headers)

@@ -12,10 +12,10 @@ from numba.core import event
 
 from separatrix_server.app.service import Service
 from separatrix_server.blocking import about_to_block
-from separatrix_server.web.application import make_application
 from separatrix_server.web.connections import Connection
 from separatrix_server.web.guard import Guard
-from separatrix_server.web.rpcs import Rpcs
+from separatrix_server.web.routes import make_application
+from separatrix_server.web.rpcs.adapter import Rpcs
 
 
 class _BeforeCompiling(event.Listener):

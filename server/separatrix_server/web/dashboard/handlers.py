@@ -1,16 +1,32 @@
-"""The routes for what the dashboard needs beyond the unary RPCs."""
+"""The dashboard's files, and the data that no unary RPC gives it."""
 
 import time
 
-from starlette.responses import JSONResponse, Response
+from starlette.responses import FileResponse, JSONResponse, Response
 
 from separatrix.v1.training_pb2 import Iteration
 from separatrix_server.app.model_views import category_choices, heaviest_features
+from separatrix_server.errors import NotFound
 from separatrix_server.storage.sql import jobs, overview
 from separatrix_server.web.calls import Call, whole_number
-from separatrix_server.web.documents import log_json
+from separatrix_server.web.dashboard.assets import PLOTLY, STATIC
+from separatrix_server.web.dashboard.documents import log_json
 
 _ENOUGH_EVENTS = 2_000  # for one reply: a round figure between many requests and a late first curve
+# A request only picks from this list, and so can name no other file.
+_FILES = {p.relative_to(STATIC).as_posix(): p for p in STATIC.rglob("*") if p.is_file()}
+_FILES[PLOTLY.name] = PLOTLY
+
+
+def static_file(call: Call) -> Response:
+    path = _FILES.get(call.request.path_params.get("file", "index.html"))
+    if path is None:
+        raise NotFound("there is no such file")
+    response = FileResponse(path, headers={"Cache-Control": "no-cache"}, stat_result=path.stat())
+    response.chunk_size = 2**20
+    if call.request.headers.get("if-none-match") == response.headers["etag"]:
+        return Response(status_code=304, headers={"Cache-Control": "no-cache"})
+    return response
 
 
 def stamp(call: Call) -> Response:
@@ -33,6 +49,7 @@ def read_log(call: Call) -> Response:
 
 
 def features(call: Call) -> Response:
+    """A version's heaviest features, and the values of its categories for the form of a record."""
     predictor = call.service.models.load(call.path("model")).predictor
     sides = (whole_number(call.query(side), side) for side in ("towards", "against"))
     return JSONResponse(

@@ -17,6 +17,7 @@ from separatrix.v1.training_pb2 import Iteration
 from separatrix.wire.enums import enum_word
 from separatrix.wire.labels import decode_labels
 from separatrix.wire.params import decode_algorithm
+from separatrix_server.api.descriptors import is_map, value_field
 
 Convert = Callable[[Any], Any]
 
@@ -27,7 +28,7 @@ _EVENTS_BETWEEN_PAUSES = 25
 compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def number(value: float) -> float | str:
+def _number(value: float) -> float | str:
     """The value, or the word that JavaScript's Number() reads, since JSON has no infinity."""
     if math.isfinite(value):
         return value
@@ -55,14 +56,13 @@ def _for_one_value(field: Any) -> Convert:
         return _WHOLE_MESSAGES.get(field.message_type.name, document)
     if field.enum_type:
         return partial(enum_word, field.enum_type)
-    return number if field.type == field.TYPE_DOUBLE else lambda value: value
+    return _number if field.type == field.TYPE_DOUBLE else lambda value: value
 
 
 def _for_field(field: Any) -> Convert:
-    if field.message_type and field.message_type.GetOptions().map_entry:
-        convert = _for_one_value(field.message_type.fields_by_name["value"])
+    convert = _for_one_value(value_field(field))
+    if is_map(field):
         return lambda entries: {key: convert(entries[key]) for key in sorted(entries)}
-    convert = _for_one_value(field)
     return (lambda values: [*map(convert, values)]) if field.is_repeated else convert
 
 

@@ -19,10 +19,11 @@ from separatrix.values import EXACT_BELOW
 from separatrix.wire.features import matrix_of_lists
 from separatrix.wire.packed import write_matrix
 from separatrix.wire.table_messages import table_of_records, write_table
+from separatrix_server.api.descriptors import is_map, is_well_known, value_field
 from separatrix_server.api.sizes import before_tabulating
 from separatrix_server.errors import InvalidInput, OverLimit, quoted
 from separatrix_server.numerics.threads import blocks
-from separatrix_server.web.json_text import Written, expect, list_to_write, shown, unknown_field
+from separatrix_server.web.json.text import Written, expect, list_to_write, shown, unknown_field
 
 _MOST_DEPTH = 32  # of messages in a field. At 100, protobuf could not read a stored request back
 _BASE64_AT_ONCE = 12 * 2**14  # whole groups, of 3 bytes or of 4 letters: under a millisecond
@@ -47,19 +48,6 @@ _TAKEN = {
 }
 
 
-def is_map(field: Any) -> bool:
-    return bool(field.message_type and field.message_type.GetOptions().map_entry)
-
-
-def _value_field(field: Any) -> Any:
-    return field.message_type.fields_by_name["value"] if is_map(field) else field
-
-
-def _is_well_known(descriptor: Any) -> bool:
-    """Timestamp, Struct and their like, which have JSON forms of their own."""
-    return descriptor.file.package == "google.protobuf"
-
-
 class _Field(NamedTuple):
     name: str
     slot: str  # its name or that of its oneof, which may be given once
@@ -71,16 +59,16 @@ class _Field(NamedTuple):
 
 @cache
 def _fields(descriptor: Any) -> dict[str, _Field]:
-    """By both spellings of their names."""
+    """A message's fields, by both spellings of their names."""
     found = {}
     for field in descriptor.fields:
-        inner = _value_field(field).message_type
+        inner = value_field(field).message_type
         found[field.name] = found[field.json_name] = _Field(
             field.name,
             (field.containing_oneof or field).name,
             field.is_repeated,
             is_map(field),
-            bool(inner) and not _is_well_known(inner),
+            bool(inner) and not is_well_known(inner),
             field.type,
         )
     return found
@@ -130,7 +118,7 @@ def _extend(target: Any, values: list[Any], plain: type, are_ids: bool) -> None:
 
 
 def _set_plain(value: Any, message: Any, field: _Field) -> bool:
-    """False if the value needs a conversion or a refusal."""
+    """Set a field to a value of its own type. False if the value needs converting or refusing."""
     plain = _PLAIN_TYPES.get(field.type)
     try:
         if not field.repeated and type(value) is plain and plain is not float:  # 1e999 is refused
@@ -253,9 +241,9 @@ def _to_base64(value: bytes) -> str | Written:
 
 
 def _converter_of_one(field: Any) -> Callable[[Any], Any] | None:
-    """None for a value that JSON takes as it is."""
+    """The function that gives one value its JSON form, or None if JSON takes it as it is."""
     if field.message_type:
-        return json_format.MessageToDict if _is_well_known(field.message_type) else message_document
+        return json_format.MessageToDict if is_well_known(field.message_type) else message_document
     if field.enum_type:
         names = {value.number: value.name for value in field.enum_type.values}
         return lambda number: names.get(number, number)
@@ -266,7 +254,7 @@ def _converter_of_one(field: Any) -> Callable[[Any], Any] | None:
 
 @cache
 def _converter(field: Any) -> Callable[[Any], Any]:
-    one = _converter_of_one(_value_field(field))
+    one = _converter_of_one(value_field(field))
     convert = one or (lambda value: value)
     if is_map(field):
         return lambda entries: {str(key): convert(entries[key]) for key in sorted(entries)}
@@ -277,5 +265,5 @@ def _converter(field: Any) -> Callable[[Any], Any]:
 
 
 def message_document(message: Any) -> dict[str, Any]:
-    """As `json_format.MessageToDict`, but for `write_json` alone to write."""
+    """As `json_format.MessageToDict`, except that only `write_json` can write its long values."""
     return {field.json_name: _converter(field)(value) for field, value in message.ListFields()}

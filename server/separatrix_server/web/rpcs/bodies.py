@@ -7,7 +7,7 @@ from starlette.types import Receive
 from separatrix_server.api.sizes import LIGHT_BYTES
 from separatrix_server.app.budget import Caller
 from separatrix_server.errors import (
-    Cancelled,
+    HungUp,
     InvalidInput,
     OverLimit,
     Overloaded,
@@ -16,7 +16,7 @@ from separatrix_server.errors import (
     quoted,
 )
 from separatrix_server.settings import Settings
-from separatrix_server.web.exchange import Headers
+from separatrix_server.web.replies import Headers
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _SMALL_BYTES = 2**10  # a body that trickles in must not take an object for every few bytes
@@ -24,7 +24,7 @@ _PIECE_BYTES = 2**22  # decompressed in one turn: some tens of milliseconds
 _COPIES_OF_A_PIECE = 4  # itself, and those that the budget allows for any request
 
 
-def too_large(most_bytes: int) -> OverLimit:
+def _too_large(most_bytes: int) -> OverLimit:
     return OverLimit(
         f"a request may hold {byte_count(most_bytes)} (SEPARATRIX_MAX_MESSAGE_BYTES); "
         "send fewer rows at a time",
@@ -41,9 +41,9 @@ class Bodies:
         self._arriving = 0  # bytes, of the bodies that are not light
 
     async def gather(self, headers: Headers, receive: Receive) -> list[bytes]:
-        """In pieces. To join a large one is work for a thread."""
+        """The body, in pieces, since joining those of a large one is work for a thread."""
         if int(headers.get(b"content-length", 0)) > self._most_bytes:
-            raise too_large(self._most_bytes)
+            raise _too_large(self._most_bytes)
         pieces, size, counted = [b""], 0, 0
         try:
             while (event := await receive())["type"] == "http.request":
@@ -57,16 +57,17 @@ class Bodies:
                     return pieces
         finally:
             self._arriving -= counted
-        raise Cancelled("the caller hung up")
+        raise HungUp()
 
     def _check_room(self, size: int) -> None:
         if size > self._most_bytes:
-            raise too_large(self._most_bytes)
+            raise _too_large(self._most_bytes)
         if self._arriving > self._room:
             limit = f"{byte_count(self._room)} of arriving requests (SEPARATRIX_MAX_CALL_BYTES)"
             raise Overloaded(limit)
 
     def decoded(self, body: bytes, headers: Headers, caller: Caller) -> bytes:
+        """The body, decompressed if its headers say so."""
         encoding = headers.get(b"content-encoding")
         if encoding is None or (encoding := encoding.lower()) == b"identity":
             return body
@@ -89,7 +90,7 @@ class Bodies:
             caller.take_turn(_COPIES_OF_A_PIECE * _PIECE_BYTES)
             pieces.append(stream.decompress(stream.unconsumed_tail, _PIECE_BYTES))
             if (size := size + len(pieces[-1])) > self._most_bytes:
-                raise too_large(self._most_bytes)
+                raise _too_large(self._most_bytes)
         if stream.unused_data or not stream.eof:
             raise zlib.error("it is cut short, or something follows its end")
         return b"".join(pieces)

@@ -20,20 +20,22 @@ _BYTES_AT_ONCE = 2**20
 
 
 class Place(NamedTuple):
-    """Where a document may have an array in the stead of a list."""
+    """Where a document may have an array in place of a list."""
 
     key: str
-    holders: Callable[[Any], list[dict[str, Any]]]  # the document's objects, if it has any
+    holders: Callable[[Any], list[dict[str, Any]]]  # gives the objects that may have the key
 
 
 class Found(NamedTuple):
+    """An array of numbers, and where it stands in the text."""
+
     start: int  # in the text, from after the key
     end: int
     values: Array
 
 
 def _ends_of(key: bytes, text: bytes, at: int) -> Iterator[int]:
-    """A block at a time, since `find` holds the GIL."""
+    """Where the key first ends in each block. One `find` over all the text would hold the GIL."""
     for start in range(at, len(text), _BYTES_AT_ONCE):
         if (found := text.find(key, start, start + _BYTES_AT_ONCE + len(key))) >= 0:
             yield found + len(key)
@@ -55,6 +57,7 @@ def find_arrays(text: bytes, key: str, most_values: int) -> list[Found]:
 
 
 def text_without(text: bytes, arrays: list[Found]) -> bytes:
+    """The text with a stand-in for each of the arrays."""
     pieces: list[bytes | memoryview] = []
     at = 0
     for start, end, _ in arrays:
@@ -64,7 +67,7 @@ def text_without(text: bytes, arrays: list[Found]) -> bytes:
 
 
 def put_back(document: Any, arrays: list[Found], place: Place) -> list[Found]:
-    """Put into the document of `text_without` those that are at the place, and return them."""
+    """Replace the stand-ins that are at the place with their arrays, and return those arrays."""
     by_stand_in, placed = {f"{STAND_IN}{array.start}": array for array in arrays}, []
     for holder in place.holders(document):
         if type(value := holder.get(place.key)) is str and (array := by_stand_in.get(value)):

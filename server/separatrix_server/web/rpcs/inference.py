@@ -16,16 +16,8 @@ from separatrix_server.app.budget import Caller
 from separatrix_server.app.service import Service
 from separatrix_server.errors import InvalidInput, Refusal, Unimplemented, quoted
 from separatrix_server.numerics.arrays import Array
-from separatrix_server.web.exchange import (
-    JSON,
-    Exchange,
-    Headers,
-    Reply,
-    WrongVerb,
-    counted_header,
-)
-from separatrix_server.web.json_arrays import Place
-from separatrix_server.web.json_text import (
+from separatrix_server.web.json.arrays import Place
+from separatrix_server.web.json.text import (
     expect,
     free_lists,
     list_to_write,
@@ -33,6 +25,8 @@ from separatrix_server.web.json_text import (
     unknown_field,
     write_json,
 )
+from separatrix_server.web.replies import JSON, Headers, Reply, WrongVerb
+from separatrix_server.web.rpcs.exchange import Exchange, counted_header
 
 PREFIX = "/v2"
 _MODEL_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?(/ready|/infer|)/?")
@@ -105,7 +99,7 @@ _FLOAT_DATA = Place("data", _float_tensors)
 def _input(
     tensor: Any, where: str, body: bytes, start: int, caller: Caller
 ) -> tuple[str, Array, int]:
-    """Its name, its values, and how many bytes of the body it takes from `start` on."""
+    """An input's name, its values, and how many bytes of the body it takes from `start` on."""
     size = _parameters(tensor, _INPUT_FIELDS, where).get("binary_data_size")
     name = expect(str, tensor.get("name"), f"{where}.name")
     datatype = expect(str, tensor.get("datatype"), f"{where}.datatype")
@@ -150,11 +144,9 @@ class _Infer:
     """One inference. Its request says which outputs the reply is to have in binary."""
 
     def __init__(self, name: str, version: str, json_bytes: int | None, message_bytes: int) -> None:
-        self._named, self._json_bytes, self._message_bytes = (
-            (name, version),
-            json_bytes,
-            message_bytes,
-        )
+        """`json_bytes` is where the JSON ends, if binary tensors follow it."""
+        self._name, self._version = name, version
+        self._json_bytes, self._message_bytes = json_bytes, message_bytes
         self._id, self._all_binary = "", False
         self._binary: dict[str, bool] = {}  # by the outputs that are asked for
 
@@ -173,7 +165,7 @@ class _Infer:
             name = expect(str, output.get("name"), f"{where}.name")
             self._binary[name] = bool(parameters.get("binary_data", self._all_binary))
         read_inputs = partial(_inputs, document.get("inputs"), body, end, caller)
-        return *self._named, read_inputs, [*self._binary]
+        return self._name, self._version, read_inputs, [*self._binary]
 
     def encode(self, reply: Inferred) -> Reply:
         outputs, binary = [], []
@@ -210,7 +202,7 @@ class Inference:
     def exchange(self, verb: str, path: str, headers: Headers) -> Exchange:
         if not (match := _MODEL_PATH.fullmatch(path)):
             if found := _SERVER_PATHS.get(path.removesuffix("/")):
-                return self._question(verb, *found)
+                return self._get(verb, *found)
             raise Unimplemented(
                 f"there is no path {quoted(path)}; to predict, POST to /v2/models/NAME/infer",
                 "UNKNOWN_PATH",
@@ -218,20 +210,16 @@ class Inference:
         name, version, action = match.groups("")
         if action == "/ready":
             encode = partial(_model_ready, name)
-            return self._question(verb, "ModelReady", encode, name=name, version=version)
+            return self._get(verb, "ModelReady", encode, name=name, version=version)
         if not action:
-            return self._question(
-                verb, "ModelMetadata", _model_metadata, name=name, version=version
-            )
+            return self._get(verb, "ModelMetadata", _model_metadata, name=name, version=version)
         if verb != "POST":
             raise WrongVerb("POST")
         infer = _Infer(name, version, counted_header(headers, _JSON_LENGTH), self._message_bytes)
         return Exchange(self._infer, infer.decode, infer.encode)
 
-    def _question(
-        self, verb: str, rpc: str, encode: Callable[[Any], Reply], **fields: str
-    ) -> Exchange:
-        """A call whose whole request is in its path."""
+    def _get(self, verb: str, rpc: str, encode: Callable[[Any], Reply], **fields: str) -> Exchange:
+        """The exchange of a GET, whose whole request is in its path."""
         if verb not in ("GET", "HEAD"):
             raise WrongVerb("GET")
         method = self._methods[rpc]

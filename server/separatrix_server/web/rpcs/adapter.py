@@ -10,28 +10,20 @@ from typing import Any
 
 from starlette.types import Receive, Scope, Send
 
+from separatrix_server.api.methods import awaited
 from separatrix_server.api.sizes import LIGHT_BYTES
 from separatrix_server.app.budget import Budget, Caller
 from separatrix_server.app.service import Service
 from separatrix_server.blocking import WouldBlock, about_to_block, without_blocking
-from separatrix_server.errors import Cancelled, DeadlineExceeded, Refusal
+from separatrix_server.errors import DeadlineExceeded, HungUp, Refusal
 from separatrix_server.logs import as_refusal
 from separatrix_server.numerics.threads import blocks
-from separatrix_server.web import connect, inference
-from separatrix_server.web.bodies import Bodies
 from separatrix_server.web.connections import SEND_AT_ONCE
-from separatrix_server.web.exchange import (
-    JSON,
-    Exchange,
-    Headers,
-    HttpProtocol,
-    Reply,
-    WrongVerb,
-    counted_header,
-    status_of,
-)
 from separatrix_server.web.guard import SECURITY_HEADERS, Guard
-from separatrix_server.web.json_text import write_json
+from separatrix_server.web.replies import Headers, Reply, refusal_reply
+from separatrix_server.web.rpcs import connect, inference
+from separatrix_server.web.rpcs.bodies import Bodies
+from separatrix_server.web.rpcs.exchange import Exchange, HttpProtocol, counted_header
 
 # These are first tried on the event loop, where they cost half as much as on a thread. Each changes
 # nothing until it is past all that can raise WouldBlock.
@@ -57,25 +49,15 @@ def _without_frames(error: Exception) -> Refusal:
     return refusal.with_traceback(None)
 
 
-def _refusal_reply(protocol: HttpProtocol, refusal: Refusal) -> Reply:
-    status = status_of(refusal)
-    headers = [JSON, (b"separatrix-reason", refusal.reason.encode())]
-    if status == 401:
-        headers.append((b"www-authenticate", b"Bearer"))
-    elif isinstance(refusal, WrongVerb):
-        headers.append((b"allow", refusal.allowed.encode()))
-    return Reply(status, headers, write_json(protocol.error_document(refusal)))
-
-
 def _deadline(headers: Headers) -> float | None:
     milliseconds = counted_header(headers, b"connect-timeout-ms")
     return None if milliseconds is None else time.monotonic() + milliseconds / 1000
 
 
 class Rpcs:
-    def __init__(self, service: Service, others: Guard) -> None:
-        """`others` answers every request that is not an RPC."""
-        self._service, self._others = service, others
+    def __init__(self, service: Service, guard: Guard) -> None:
+        """The guard also wraps the application that answers every request that is no RPC."""
+        self._service, self._guard = service, guard
         self._connect, self._inference = connect.Connect(service), inference.Inference(service)
         self._bodies = Bodies(service.settings)
 
@@ -86,7 +68,7 @@ class Rpcs:
         elif scope["path"].startswith(inference.PREFIX):
             protocol = self._inference
         else:
-            return await self._others(scope, receive, send)
+            return await self._guard(scope, receive, send)
         caller = _HttpCaller(self._service.budget, dict(scope["headers"]))
         try:
             reply = await self._reply(protocol, scope, receive, caller)
@@ -105,8 +87,7 @@ class Rpcs:
     ) -> Reply:
         verb, headers, method, started = scope["method"], caller.headers, None, 0.0
         try:
-            if objection := self._others.objection(verb, headers):
-                raise objection
+            self._guard.check(verb, headers)
             exchange = protocol.exchange(verb, scope["path"], headers)
             method, deadline = exchange.method, _deadline(headers)
             self._service.access.check(caller.authorization, method.scope)
@@ -119,7 +100,7 @@ class Rpcs:
             refusal = _without_frames(error)
             if method:
                 method.count_refusal(refusal)
-            return _refusal_reply(protocol, refusal)
+            return refusal_reply(refusal, protocol.error_document(refusal))
         finally:
             if method and started:
                 method.seconds.observe(time.perf_counter() - started)
@@ -132,14 +113,11 @@ class Rpcs:
             about_to_block()
             received.clear()  # there is no further try
         request, body = exchange.decode(body, caller), b""
-        reply, request = exchange.method.behaviour(request, caller), None
-        if callable(reply):
-            caller.release()
-            reply = reply()
-        return exchange.encode(reply)
+        result, request = exchange.method.behaviour(request, caller), None
+        return exchange.encode(awaited(result, caller))
 
     def _at_once(self, exchange: Exchange, body: list[bytes], caller: _HttpCaller) -> Reply | None:
-        """None if the call needs a thread."""
+        """The reply, made on the event loop, or None if the call needs a thread."""
         if sum(map(len, body)) > _BRIEF_BYTES or exchange.method.name not in _OFTEN_BRIEF:
             return None
         try:
@@ -155,11 +133,11 @@ class Rpcs:
         receive: Receive,
         deadline: float | None,
     ) -> Reply:
-        caller.woken.clear()  # which also makes the event, before two threads can
+        caller.woken.clear()  # this creates the event, before two threads race to do so
         work: Future[Reply | Refusal] = Future()
         work.set_running_or_notify_cancel()
         self._start(work, exchange, body, caller)
-        answer, hang_up = asyncio.wrap_future(work), asyncio.ensure_future(_hang_up(receive))
+        answer, hang_up = asyncio.wrap_future(work), asyncio.ensure_future(_until_hang_up(receive))
         try:
             seconds = None if deadline is None else deadline - time.monotonic()
             waits: list[asyncio.Future[Any]] = [answer, hang_up]
@@ -172,7 +150,7 @@ class Rpcs:
         if not done:
             raise DeadlineExceeded("the call's time, from Connect-Timeout-Ms, ran out")
         if not answer.done():
-            raise Cancelled("the caller hung up")
+            raise HungUp()
         if isinstance(outcome := answer.result(), Refusal):
             raise outcome
         return outcome
@@ -213,9 +191,9 @@ async def _send(reply: Reply, send: Send, caller: Caller) -> None:
         if block.start:
             await asyncio.sleep(0)
         await send({"type": "http.response.body", "body": reply.body[block], "more_body": True})
-    await send({"type": "http.response.body"})  # which waits for that
+    await send({"type": "http.response.body"})  # this returns once the caller has read enough
 
 
-async def _hang_up(receive: Receive) -> None:
+async def _until_hang_up(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass

@@ -122,9 +122,9 @@ class ModelSeries:
         self._stale_from = 0.0
 
     def _observe(self, versions: Collection[_Version]) -> _Observed:
-        """Reading much feedback takes a while, so it is then done the less often.
+        """The versions' observed accuracy. The longer that takes to read, the longer it is kept.
 
-        A version that is new to the scrape does not wait for that.
+        A version that is new to the scrape is read at once.
         """
         if (started := time.monotonic()) >= self._stale_from:
             self._observed = self._feedback.accuracies(versions)
@@ -135,7 +135,7 @@ class ModelSeries:
         return self._observed
 
     def collect(self) -> list[Metric]:
-        """For the versions that were called in the last day."""
+        """The series of the versions that were called in the last day."""
         since = int(time.time()) - DAY
         with self._database.read() as sql:
             rows = traffic.last_called(sql, since, True, _MOST_IN_SERVICE)

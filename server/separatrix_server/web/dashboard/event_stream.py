@@ -12,7 +12,7 @@ from separatrix_server.app.service import Service
 from separatrix_server.errors import OverLimit, Refusal
 from separatrix_server.numerics.threads import blocks
 from separatrix_server.web.calls import Call, refusal_response, whole_number
-from separatrix_server.web.documents import compact_json, document
+from separatrix_server.web.dashboard.documents import compact_json, document
 
 _OUTCOME_ID = "end"
 _QUIET_SECONDS = 15  # proxies cut a connection that says nothing for a minute
@@ -34,7 +34,7 @@ class _EventStream(StreamingResponse):
         super().__init__((), headers={"X-Accel-Buffering": "no"}, media_type="text/event-stream")
         self._service, self._job_id, self._after = service, job_id, after
         self._caller = Caller(service.budget)
-        self._caller.woken.clear()  # which also makes the event, before two threads can
+        self._caller.woken.clear()  # this creates the event, before two threads race to do so
 
     def _relay(self, send: Send) -> None:
         """A refusal only ends the stream: the watcher comes back, and is then told why."""

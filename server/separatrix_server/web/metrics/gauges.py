@@ -16,7 +16,7 @@ from separatrix.v1.training_pb2 import Job
 from separatrix_server.app.service import Service
 from separatrix_server.errors import Unavailable
 from separatrix_server.storage.sql import jobs
-from separatrix_server.web.model_series import ModelSeries
+from separatrix_server.web.metrics.model_series import ModelSeries
 
 # A name or an id would add a series for every fit that ever ran. So fits take slots in turn, by
 # their numbers, which every process and replica sees alike. It is a round figure.
@@ -25,7 +25,7 @@ _RECENT_EVENTS = 100
 
 
 def _latest_loss(sql: Connection, job: Job) -> float | None:
-    """The mean over the planes that have reported lately."""
+    """The mean of the latest losses of the planes that have reported lately."""
     events = jobs.events_after(sql, job.id, max(0, job.last_sequence - _RECENT_EVENTS))
     current = (event for event in events if event.attempt == job.attempt)
     losses = {event.part: event.metrics["loss"] for event in current if "loss" in event.metrics}
@@ -33,7 +33,7 @@ def _latest_loss(sql: Connection, job: Job) -> float | None:
 
 
 def _losses(sql: Connection) -> Metric:
-    """Of two running fits with the same slot, the earlier has it."""
+    """The running fits' losses, by slot. Of two fits with the same slot, the earlier has it."""
     slots: dict[int, Job] = {}
     for number, job in jobs.running(sql).items():
         slots.setdefault(number % _SLOTS, job)

@@ -7,26 +7,24 @@ from functools import partial
 from typing import Any
 
 from separatrix.v1.prediction_pb2 import PredictRequest
+from separatrix_server.api.descriptors import is_unary
 from separatrix_server.api.methods import Method, error_info, message_of, methods_by_path
 from separatrix_server.api.servicers import own_servicers
 from separatrix_server.app.budget import Caller
 from separatrix_server.app.service import Service
 from separatrix_server.errors import InvalidInput, Refusal, Unimplemented, code_of, quoted
-from separatrix_server.web.exchange import JSON, Exchange, Headers, Reply, WrongVerb
-from separatrix_server.web.json_arrays import Place
-from separatrix_server.web.json_text import free_lists, read_json, write_json
-from separatrix_server.web.message_json import message_document, read_message
+from separatrix_server.web.json.arrays import Place
+from separatrix_server.web.json.messages import message_document, read_message
+from separatrix_server.web.json.text import free_lists, read_json, write_json
+from separatrix_server.web.replies import JSON, Headers, Reply, WrongVerb
+from separatrix_server.web.rpcs.exchange import Exchange
 
 PREFIX = "/separatrix."
 _PROTOBUF = b"content-type", b"application/proto"
 
 
-def is_unary(descriptor: Any) -> bool:
-    return not (descriptor.client_streaming or descriptor.server_streaming)
-
-
 def _features(document: Any) -> list[dict[str, Any]]:
-    """A request has them itself, or in its labelled `data`."""
+    """A request's object of features, if it has one, whether at its top or in its `data`."""
     if type(document) is not dict:
         return []
     features = document.get("features")
@@ -48,13 +46,13 @@ class Connect:
     def __init__(self, service: Service) -> None:
         self._message_bytes = int(service.settings.max_message_bytes)
         self._prediction = service.prediction
-        self.methods = methods_by_path(service, own_servicers(service))
+        self._methods = methods_by_path(service, own_servicers(service))
         self._exchanges = {  # by path, and then by content type
             path: {
                 JSON[1]: Exchange(method, partial(self._from_json, method), _as_json),
                 _PROTOBUF[1]: Exchange(method, method.parse, _as_protobuf),
             }
-            for path, method in self.methods.items()
+            for path, method in self._methods.items()
             if is_unary(method.descriptor)
         }
 
@@ -71,7 +69,7 @@ class Connect:
         return request
 
     def _count_bad_rows(self, document: dict[str, Any], error: Exception, caller: Caller) -> None:
-        """As in gRPC, they count against the version, if the rest of the request names one."""
+        """As in gRPC, bad rows count against the version, if the rest of the request names one."""
         with suppress(Refusal):
             request = read_message(document | {"features": None}, PredictRequest())
             if not request.unmonitored:
@@ -97,14 +95,14 @@ class Connect:
         )
 
     def _not_served(self, path: str) -> Refusal:
-        if method := self.methods.get(path):
+        if method := self._methods.get(path):
             events = ", or GET /api/jobs/JOB/events" if method.name == "StreamIterations" else ""
             return Unimplemented(
                 f"{method.name} is a stream, and this port has only the unary RPCs; "
                 f"call it over gRPC{events}"
             )
         # Anyone can ask this of the event loop, so only short names are compared.
-        paths = {method.name: known for known, method in self.methods.items()}
+        paths = {method.name: known for known, method in self._methods.items()}
         (closest,) = get_close_matches(path.rstrip("/").rpartition("/")[2][:20], paths, 1, cutoff=0)
         return Unimplemented(
             f"there is no RPC {quoted(path)}; the closest is {paths[closest]}", "UNKNOWN_PATH"

@@ -6,18 +6,11 @@ from typing import Any
 
 from starlette.responses import JSONResponse, Response
 
-from separatrix.v1 import monitoring_pb2, prediction_pb2, registry_pb2, training_pb2
-from separatrix_server.api.policy import POLICIES
+from separatrix_server.api.descriptors import RPCS, is_map, is_well_known, path_of, value_field
+from separatrix_server.api.policy import policy_of
 from separatrix_server.app.access import Scope
 from separatrix_server.errors import Forbidden
 from separatrix_server.web.calls import Call
-
-_METHODS = [
-    method
-    for module in (monitoring_pb2, prediction_pb2, registry_pb2, training_pb2)
-    for service in module.DESCRIPTOR.services_by_name.values()
-    for method in service.methods
-]
 
 
 def _kind(field: Any) -> str:
@@ -33,18 +26,20 @@ def _kind(field: Any) -> str:
     return "boolean" if field.type == field.TYPE_BOOL else "integer"
 
 
+def _shape(field: Any) -> str:
+    if field.is_repeated:
+        return "map" if is_map(field) else "list"
+    return "optional" if field.has_presence else "plain"
+
+
 def _add_message(descriptor: Any, messages: dict[str, list[list[str]]]) -> None:
     """Add its fields, and those of the messages in it, as static/server/decode.js reads them."""
-    if descriptor.name in messages or descriptor.file.package == "google.protobuf":
+    if descriptor.name in messages or is_well_known(descriptor):
         return
     fields = messages[descriptor.name] = []
     for field in descriptor.fields:
-        value, shape = field, "optional" if field.has_presence else "plain"
-        if field.message_type and field.message_type.GetOptions().map_entry:
-            value, shape = field.message_type.fields_by_name["value"], "map"
-        elif field.is_repeated:
-            shape = "list"
-        fields.append([field.name, field.json_name, _kind(value), shape])
+        value = value_field(field)
+        fields.append([field.name, field.json_name, _kind(value), _shape(field)])
         if value.message_type:
             _add_message(value.message_type, messages)
 
@@ -52,7 +47,7 @@ def _add_message(descriptor: Any, messages: dict[str, list[list[str]]]) -> None:
 @cache
 def _messages() -> dict[str, list[list[str]]]:
     messages: dict[str, list[list[str]]] = {}
-    for method in _METHODS:
+    for method in RPCS:
         _add_message(method.output_type, messages)
     return messages
 
@@ -61,7 +56,7 @@ def _widest_scope(call: Call) -> Scope:
     widest = Scope.PUBLIC
     with suppress(Forbidden):
         for scope in Scope:
-            call.service.access.check(call.request.headers.get("authorization"), scope)
+            call.service.access.check(call.authorization, scope)
             widest = scope
     return widest
 
@@ -69,9 +64,9 @@ def _widest_scope(call: Call) -> Scope:
 def session(call: Call) -> Response:
     scope = _widest_scope(call)
     calls = {
-        method.name: {"path": f"{service}/{method.name}", "reply": method.output_type.name}
-        for method in _METHODS
-        if POLICIES[service := method.containing_service.full_name][method.name].scope <= scope
+        method.name: {"path": path_of(method)[1:], "reply": method.output_type.name}
+        for method in RPCS
+        if policy_of(method).scope <= scope
     }
     return JSONResponse(
         {

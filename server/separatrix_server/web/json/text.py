@@ -14,7 +14,7 @@ from separatrix_server.app.budget import Caller
 from separatrix_server.errors import InvalidInput, OverLimit, quoted
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.numerics.threads import blocks
-from separatrix_server.web.json_arrays import (
+from separatrix_server.web.json.arrays import (
     STAND_IN,
     Found,
     Place,
@@ -22,7 +22,7 @@ from separatrix_server.web.json_arrays import (
     put_back,
     text_without,
 )
-from separatrix_server.web.json_pieces import load, load_in_pieces
+from separatrix_server.web.json.pieces import load, load_in_pieces
 
 # A value of two bytes becomes a Python object, a place in a list, and a part of a message. So the
 # limit on a message's size also bounds the values: one for each number that it could hold packed.
@@ -43,7 +43,10 @@ _KINDS = {
 
 
 def _count_values(text: bytes) -> int:
-    """An upper bound, since it also looks in strings. `bytes.count` is several times slower."""
+    """An upper bound on the values in a text, since the commas in strings are counted too.
+
+    `bytes.count` is several times slower.
+    """
     codes, count = np.frombuffer(text, np.uint8), 0
     for block in blocks(len(codes), _BYTES_AT_ONCE):
         commas, *openings = (np.count_nonzero(codes[block] == code) for code in b",[{")
@@ -74,7 +77,10 @@ def _read(text: bytes, arrays: list[Found], caller: Caller, most_values: int) ->
 
 
 def read_json(text: bytes, caller: Caller, message_bytes: int, place: Place) -> Any:
-    """A large text waits for its share of the budget. Lists at the place may become arrays."""
+    """The document that a text spells, in which long lists at the place may be arrays.
+
+    A large text waits for its share of the budget.
+    """
     if len(text) > LIGHT_BYTES:
         caller.request_bytes = len(text)
         caller.take_turn()
@@ -95,7 +101,7 @@ def read_json(text: bytes, caller: Caller, message_bytes: int, place: Place) -> 
 
 
 def free_lists(holders: list[dict[str, Any]]) -> None:
-    """Empty their long lists a little at a time. To free a whole document is to hold the GIL."""
+    """Empty these objects' long lists in steps, since freeing one at once would hold the GIL."""
     for holder in holders:
         for value in holder.values():
             while type(value) is list and len(value) > _ITEMS_AT_ONCE:
@@ -117,14 +123,14 @@ def _pieces_of_list(items: Any, as_list: Callable[[Any], list[Any]]) -> Iterator
 
 
 def list_to_write(items: Sequence[Any] | Array, as_list: Callable[[Any], list[Any]]) -> Any:
-    """`as_list` makes Python values of a slice of the items."""
+    """The items as a value for `write_json`. `as_list` makes Python values of a slice of them."""
     if len(items) <= _ITEMS_AT_ONCE:
         return as_list(items[:])
     return Written(_pieces_of_list(items, as_list))
 
 
 def write_json(value: Any) -> bytes:
-    """A number that is not finite is the string that protobuf's JSON has for it."""
+    """The value's text. A number that is not finite becomes a string, as in protobuf's JSON."""
     long: list[Written] = []
 
     def stand_in(written: Written) -> str:

@@ -5,16 +5,19 @@ from importlib.metadata import version
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
-from starlette.responses import Response
 
 from separatrix.v1.algorithms_pb2 import rule
-from separatrix_server.api.comments import proto_comments
-from separatrix_server.api.policy import POLICIES
-from separatrix_server.api.servicers import SERVICES
-from separatrix_server.web.calls import Call
-from separatrix_server.web.connect import is_unary
-from separatrix_server.web.json_text import write_json
-from separatrix_server.web.message_json import is_map
+from separatrix_server.api.descriptors import (
+    RPCS,
+    SERVICES,
+    is_map,
+    is_unary,
+    path_of,
+    proto_comments,
+    value_field,
+)
+from separatrix_server.api.policy import policy_of
+from separatrix_server.web.json.text import write_json
 
 Schema = dict[str, Any]
 
@@ -96,7 +99,7 @@ class _Schemas:
     def _field(self, field: Any) -> Schema:
         limits = field.GetOptions().Extensions[rule]
         if is_map(field):
-            values = self._value(field.message_type.fields_by_name["value"])
+            values = self._value(value_field(field))
             schema = {"type": "object", "additionalProperties": values}
         else:
             bounds = {
@@ -108,11 +111,10 @@ class _Schemas:
         return _described(schema, field.full_name, limits.default and f"Unset: {limits.default}.")
 
     def operation(self, method: Any) -> Schema:
-        service = method.containing_service
-        scope = POLICIES[service.full_name][method.name].scope.name.lower()
+        scope = policy_of(method).scope.name.lower()
         operation = {
             "operationId": method.name,
-            "tags": [service.name],
+            "tags": [method.containing_service.name],
             "requestBody": {"required": True} | _json_of(self.reference(method.input_type)),
             "responses": {
                 "200": {"description": "The reply."} | _json_of(self.reference(method.output_type)),
@@ -124,14 +126,9 @@ class _Schemas:
 
 
 @cache
-def _description() -> bytes:
+def description() -> bytes:
     schemas = _Schemas()
-    paths = {
-        f"/{service.full_name}/{method.name}": {"post": schemas.operation(method)}
-        for service in SERVICES
-        for method in service.methods
-        if is_unary(method) and method.name in POLICIES[service.full_name]
-    }
+    paths = {path_of(rpc): {"post": schemas.operation(rpc)} for rpc in RPCS if is_unary(rpc)}
     return write_json(
         {
             "openapi": "3.1.0",
@@ -145,7 +142,3 @@ def _description() -> bytes:
             },
         }
     )
-
-
-def describe(_: Call) -> Response:
-    return Response(_description(), media_type="application/json")

@@ -8,8 +8,8 @@ import re
 from string import Template
 
 from separatrix.v1.training_pb2 import Iteration, Job
-from separatrix_server.web.assets import PLOTLY, STATIC
-from separatrix_server.web.documents import document, log_json
+from separatrix_server.web.dashboard.assets import PLOTLY, STATIC
+from separatrix_server.web.dashboard.documents import document, log_json
 
 _IMPORT = re.compile(r'(?<=from ")\.[^"]+')
 _PAGE = Template("""<!doctype html>

@@ -1,0 +1,1 @@
+"""JSON for the RPCs, read and written in pieces so that other calls go on meanwhile."""
