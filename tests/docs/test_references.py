@@ -8,7 +8,7 @@ import pytest
 
 from separatrix.v1 import monitoring_pb2, prediction_pb2, registry_pb2, training_pb2
 from separatrix_server import errors
-from separatrix_server.app.promotion import BreaksCallers
+from separatrix_server.app.registry.promotion import BreaksCallers
 from separatrix_server.learning.catalog import find_algorithm
 from separatrix_server.settings import Settings
 from separatrix_server.storage.sql.database import DatabaseUnavailable

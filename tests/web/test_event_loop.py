@@ -8,8 +8,8 @@ from separatrix.v1.prediction_pb2 import PredictRequest
 from separatrix.v1.training_pb2 import PROMOTION_ALWAYS
 from separatrix_server.api.prediction import _rows_of
 from separatrix_server.app.budget import Caller
-from separatrix_server.app.prediction import Question
-from separatrix_server.app.promotion import Intent
+from separatrix_server.app.prediction.question import Question
+from separatrix_server.app.registry.promotion import Intent
 from separatrix_server.app.service import Service
 from separatrix_server.blocking import WouldBlock, without_blocking
 from separatrix_server.numerics.jit import jit

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import NearestCentroid
 
-from separatrix_server.app.projection import project
+from separatrix_server.app.views.projection import project
 from tests.textbook import NINE_POINTS, blobs
 
 

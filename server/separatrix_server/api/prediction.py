@@ -14,8 +14,8 @@ from separatrix_server.app.access import Scope
 from separatrix_server.app.budget import Caller
 from separatrix_server.app.model_cache import Loaded
 from separatrix_server.app.monitoring.feedback.ids import id_keys
-from separatrix_server.app.prediction import Question
-from separatrix_server.app.routing import answerers
+from separatrix_server.app.prediction.question import Question
+from separatrix_server.app.prediction.routing import answerers
 from separatrix_server.app.service import Service
 from separatrix_server.blocking import this_thread
 from separatrix_server.errors import InvalidInput

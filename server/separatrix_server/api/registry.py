@@ -8,8 +8,8 @@ from separatrix.v1 import registry_pb2 as pb
 from separatrix.v1.training_pb2 import PROMOTION_IF_SAFE, PROMOTION_NEVER
 from separatrix.wire.packed import pack
 from separatrix_server.app.budget import Caller
-from separatrix_server.app.promotion import Intent
-from separatrix_server.app.rollouts import Expected
+from separatrix_server.app.registry.promotion import Intent
+from separatrix_server.app.registry.rollouts import Expected
 from separatrix_server.app.service import Service
 from separatrix_server.numerics.threads import blocks
 from separatrix_server.storage.backup import backup_chunks

@@ -9,9 +9,9 @@ from separatrix.v1.data_pb2 import Examples
 from separatrix_server.api.registry import selecting_page
 from separatrix_server.app.budget import Caller
 from separatrix_server.app.jobs.submission import Request
-from separatrix_server.app.pictures import picture_json
-from separatrix_server.app.revisions import preview_revision, store_revision
+from separatrix_server.app.registry.revisions import preview_revision, store_revision
 from separatrix_server.app.service import Service
+from separatrix_server.app.views.pictures import picture_json
 from separatrix_server.errors import HungUp
 
 T = TypeVar("T")

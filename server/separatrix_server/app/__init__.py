@@ -1,1 +1,1 @@
-"""The rules: jobs, serving and promotion."""
+"""The rules of the service, which know nothing of gRPC or HTTP."""

@@ -7,9 +7,7 @@ from functools import partial
 from separatrix_server.app.access import Access
 from separatrix_server.app.admission import Capacity
 from separatrix_server.app.budget import Budget
-from separatrix_server.app.candidates import RETRY_SECONDS, Candidates
 from separatrix_server.app.chores import Chores, attempt
-from separatrix_server.app.encoders import Encoders
 from separatrix_server.app.health import Health
 from separatrix_server.app.janitor import sweep
 from separatrix_server.app.jobs.attempt import JobContext
@@ -18,7 +16,6 @@ from separatrix_server.app.jobs.outcomes import Outcomes
 from separatrix_server.app.jobs.runner import Runner
 from separatrix_server.app.jobs.submission import Training
 from separatrix_server.app.model_cache import ModelCache
-from separatrix_server.app.models import Models
 from separatrix_server.app.monitoring.feedback import answer_log
 from separatrix_server.app.monitoring.feedback.answer_store import AnswerStore
 from separatrix_server.app.monitoring.feedback.joining import Feedback
@@ -27,11 +24,14 @@ from separatrix_server.app.monitoring.feedback.shadow import Shadows
 from separatrix_server.app.monitoring.traffic.counting import Traffic
 from separatrix_server.app.monitoring.traffic.history import WRITE_SECONDS, History
 from separatrix_server.app.monitoring.traffic.report import Reports
-from separatrix_server.app.prediction import Prediction
-from separatrix_server.app.promotion import Promoter
-from separatrix_server.app.rollouts import Rollouts
+from separatrix_server.app.prediction.candidates import RETRY_SECONDS, Candidates
+from separatrix_server.app.prediction.entry import Prediction
+from separatrix_server.app.registry.encoders import Encoders
+from separatrix_server.app.registry.models import Models
+from separatrix_server.app.registry.promotion import Promoter
+from separatrix_server.app.registry.rollouts import Rollouts
+from separatrix_server.app.registry.usage import UsageLog
 from separatrix_server.app.uploads import Uploads
-from separatrix_server.app.usage import UsageLog
 from separatrix_server.machine import core_count
 from separatrix_server.settings import Settings
 from separatrix_server.storage.store import Store

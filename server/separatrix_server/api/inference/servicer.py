@@ -16,8 +16,8 @@ from separatrix_server.api.inference.tensors import add_output, datatype_of, dec
 from separatrix_server.app.budget import Caller
 from separatrix_server.app.model_cache import Loaded
 from separatrix_server.app.monitoring.feedback.ids import id_keys
-from separatrix_server.app.prediction import Question
-from separatrix_server.app.routing import answerers
+from separatrix_server.app.prediction.question import Question
+from separatrix_server.app.prediction.routing import answerers
 from separatrix_server.app.service import Service
 from separatrix_server.errors import Damaged, InvalidInput, NotFound, quoted
 from separatrix_server.features.encoder import Rows

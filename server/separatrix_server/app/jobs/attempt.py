@@ -11,7 +11,7 @@ from separatrix_server.app.jobs import fit_memory
 from separatrix_server.app.jobs.feed import JobFeed
 from separatrix_server.app.jobs.outcomes import Outcomes, RunAgain, store_progress
 from separatrix_server.app.metrics import WORKERS_LOST
-from separatrix_server.app.promotion import Intent, Outdated
+from separatrix_server.app.registry.promotion import Intent, Outdated
 from separatrix_server.errors import Damaged, NotFound, OverLimit, Unavailable, byte_count
 from separatrix_server.logs import as_refusal, log
 from separatrix_server.settings import Settings

@@ -20,7 +20,7 @@ from separatrix.wire.enums import enum_word
 from separatrix_server.app.jobs.feed import JobFeed
 from separatrix_server.app.metrics import JOBS_ENDED
 from separatrix_server.app.model_cache import ModelCache
-from separatrix_server.app.promotion import Intent, Promoter
+from separatrix_server.app.registry.promotion import Intent, Promoter
 from separatrix_server.app.uploads import check_room
 from separatrix_server.errors import Cancelled, Refusal, code_of
 from separatrix_server.logs import log

@@ -23,7 +23,7 @@ from separatrix_server.app.jobs import fit_memory
 from separatrix_server.app.jobs.feed import JobFeed
 from separatrix_server.app.jobs.forecast import Forecast
 from separatrix_server.app.jobs.outcomes import Outcomes
-from separatrix_server.app.promotion import Intent, Promoter
+from separatrix_server.app.registry.promotion import Intent, Promoter
 from separatrix_server.app.uploads import Uploads, check_labels, check_room, check_shape
 from separatrix_server.errors import CODES, AlreadyExists, Cancelled, InvalidInput, OverLimit
 from separatrix_server.features.sentences.parts import require_extra

@@ -5,7 +5,7 @@ import time
 from starlette.responses import FileResponse, JSONResponse, Response
 
 from separatrix.v1.training_pb2 import Iteration
-from separatrix_server.app.model_views import category_choices, heaviest_features
+from separatrix_server.app.views.coefficients import category_choices, heaviest_features
 from separatrix_server.errors import NotFound
 from separatrix_server.storage.sql import jobs, overview
 from separatrix_server.web.calls import Call, whole_number

@@ -8,8 +8,8 @@ import numpy as np
 from separatrix.v1.model_pb2 import Evaluation, ModelVersion
 from separatrix.wire.labels import CodedLabels, decode_labels
 from separatrix.wire.params import decode_algorithm
-from separatrix_server.app.compatibility import answer_type
 from separatrix_server.app.monitoring.feedback.labelled import Labelled
+from separatrix_server.app.registry.compatibility import answer_type
 from separatrix_server.learning.metrics.figures import ClassFigures, Figures, NumberFigures
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.predictor import Answer

@@ -21,12 +21,12 @@ from separatrix.v1.training_pb2 import (
     UpdateRequest,
 )
 from separatrix.wire.params import decode_algorithm
-from separatrix_server.app.compatibility import (
+from separatrix_server.app.registry.compatibility import (
     differences,
     differences_in_rollout,
     notes_for_callers,
 )
-from separatrix_server.app.usage import Usage, UsageLog
+from separatrix_server.app.registry.usage import Usage, UsageLog
 from separatrix_server.errors import InvalidInput, NotPossible
 from separatrix_server.storage.model_files import ModelFile
 from separatrix_server.storage.references import LIVE, Reference, parse_reference

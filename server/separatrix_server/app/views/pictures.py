@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from separatrix_server.app.model_views import boundaries, fitted_line
-from separatrix_server.app.projection import project
 from separatrix_server.app.service import Service
+from separatrix_server.app.views.coefficients import boundaries, fitted_line
+from separatrix_server.app.views.projection import project
 from separatrix_server.errors import Damaged, NotFound
 from separatrix_server.learning.model import Decision, Model
 from separatrix_server.numerics.arrays import Array, Matrix, as_matrix

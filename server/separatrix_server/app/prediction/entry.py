@@ -4,137 +4,53 @@ A call picks its version, or during a rollout a side for each row. Each version'
 admitted, answered and counted, and their answers are kept if they have ids.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from random import random
 from time import perf_counter
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from separatrix.v1.model_pb2 import Evaluation
-from separatrix_server.app import routing
 from separatrix_server.app.admission import Lane
 from separatrix_server.app.budget import Caller
-from separatrix_server.app.candidates import Candidates
 from separatrix_server.app.metrics import ROWS_PREDICTED
 from separatrix_server.app.model_cache import Loaded, ModelCache
 from separatrix_server.app.monitoring.feedback.answer_log import AnswerLog
 from separatrix_server.app.monitoring.feedback.shadow import Repeat, Shadows
 from separatrix_server.app.monitoring.traffic.counting import Traffic
 from separatrix_server.app.monitoring.traffic.sampling import Draw
-from separatrix_server.app.reasons import REPLY_BYTES, for_one_reply, in_replies
-from separatrix_server.app.routing import Routed, Side
-from separatrix_server.app.usage import Output, UsageLog
+from separatrix_server.app.prediction import routing
+from separatrix_server.app.prediction.candidates import Candidates
+from separatrix_server.app.prediction.question import (
+    Question,
+    TakeTurn,
+    answer_at_once,
+    answer_bytes,
+    answer_in_turns,
+    is_brief,
+    is_light,
+    kept_bytes,
+    needs_no_turn,
+    output_of,
+)
+from separatrix_server.app.prediction.reasons import REPLY_BYTES, for_one_reply, in_replies
+from separatrix_server.app.prediction.routing import Routed, Side
+from separatrix_server.app.registry.usage import UsageLog
 from separatrix_server.blocking import about_to_block, this_thread
 from separatrix_server.errors import OverLimit, byte_count
 from separatrix_server.features.column_reader import BadCell
 from separatrix_server.features.encoder import Rows
 from separatrix_server.numerics.arrays import Array, as_matrix
 from separatrix_server.numerics.threads import blocks
-from separatrix_server.predictor.blocks import joined, map_blocks, row_needs
+from separatrix_server.predictor.blocks import joined, map_blocks
 from separatrix_server.predictor.predictor import Answer, Predictor, slice_rows
 from separatrix_server.predictor.reasons.explainer import Explainer, Reasons
-from separatrix_server.predictor.top import answer_with_top, top_count
 from separatrix_server.settings import Settings
 from separatrix_server.storage.examples import LabelledRows
 from separatrix_server.training.evaluation import evaluation_bytes
 from separatrix_server.training.versions import evaluate_version
 
-# The most that a light call costs, in the unit of `row_cost` with one more for each byte that it
-# makes: about a millisecond, and 2 MB.
-_LIGHT_COST = 2_000_000
-_COST_OF_A_JSON_BYTE = 16  # for each byte of a reply: a number of eight takes some 60 ns to spell
 _COPIES_OF_A_REPLY = 5  # its blocks, their join, the message as it grows, and that serialised
-
-TakeTurn: TypeAlias = Callable[[], None]
-
-
-class Question(NamedTuple):
-    rows: Rows
-    scores: bool = False
-    probabilities: bool = False
-    top: int = 0  # how many of each row's best classes to give
-    monitored: bool = True
-    ids: Array | None = None  # (rows,) their keys
-
-    def part(self, rows: slice) -> "Question":
-        ids = None if self.ids is None else self.ids[rows]
-        return self._replace(rows=slice_rows(self.rows, rows), ids=ids)
-
-    def at(self, positions: Array) -> "Question":
-        ids = None if self.ids is None else self.ids[positions]
-        return self._replace(rows=routing.rows_at(self.rows, positions), ids=ids)
-
-
-def _output(model: Loaded, question: Question) -> Output:
-    """The top classes come with their probabilities, if the model has any."""
-    wanted = question.probabilities or (question.top and model.predictor.has_probabilities)
-    return "probabilities" if wanted else "labels"
-
-
-def _answer_bytes(model: Loaded, question: Question) -> int:
-    """An upper bound on the size of the answer to one row."""
-    columns = len(model.predictor.classes) * (question.scores + question.probabilities)
-    labels = 1 + top_count(model.predictor, question.top)
-    return labels * (model.predictor.longest_label + 20) + 8 * columns
-
-
-def _kept_bytes(model: Loaded, question: Question, rows: int) -> int:
-    """The scores that are collected for the sake of ids, in blocks and joined."""
-    return 0 if question.ids is None else 2 * 8 * rows * len(model.predictor.classes)
-
-
-def _answer(model: Loaded, question: Question, draw: Draw | None, first_row: int = 0) -> Answer:
-    """A draw takes the scores of its rows, which cost nothing. Probabilities follow from them.
-
-    With ids, the answer has its scores, for `_keep`.
-    """
-    rows, probabilities, top = question.rows, question.probabilities, question.top
-    wanted = question.scores or question.ids is not None
-    scores = wanted or draw is not None
-    if top:
-        answer = answer_with_top(model.predictor, rows, scores, probabilities, top, first_row)
-    else:
-        answer = model.predictor.answer(rows, scores, probabilities, first_row)
-    if draw is None or answer.scores is None:
-        return answer
-    draw.keep_scores(answer.scores, first_row)
-    return answer if wanted else answer._replace(scores=None)
-
-
-def _is_light(predictor: Predictor, cost: float) -> bool:
-    """A sentence encoder's work never is, since it grows with the length of the text."""
-    return cost <= _LIGHT_COST and not predictor.encoding_cost
-
-
-def _dense_row_cost(predictor: Predictor) -> int:
-    """It is known without a look at the rows."""
-    return predictor.row_cost + 8 * (predictor.features + len(predictor.classes))
-
-
-def _needs_no_turn(predictor: Predictor, count: int, reply_bytes: int) -> bool:
-    """One row counts as free: its turn would cost more than most models take for it."""
-    cost = 0 if count == 1 else count * _dense_row_cost(predictor) + reply_bytes
-    return _is_light(predictor, cost)
-
-
-def _is_brief(model: Loaded, question: Question, count: int) -> bool:
-    """Whether an event loop may answer. One row is not, of a heavy model or of an untried one."""
-    predictor, writing = model.predictor, _COST_OF_A_JSON_BYTE * _answer_bytes(model, question)
-    return model.has_answered and (
-        _is_light(predictor, count * (_dense_row_cost(predictor) + writing))
-        or _is_light(predictor, count * (sum(row_needs(predictor, question.rows)) + writing))
-    )
-
-
-def _answer_in_turns(
-    model: Loaded, question: Question, take_turn: TakeTurn, draw: Draw | None, first_row: int = 0
-) -> Answer:
-    def answer(block: Rows, start: int) -> Answer:
-        return _answer(model, question._replace(rows=block), draw, first_row + start)
-
-    answers = map_blocks(model.predictor, question.rows, answer, take_turn)
-    return Answer(*joined(list(answers)))
 
 
 class Prediction:
@@ -188,18 +104,18 @@ class Prediction:
         draw: Draw | None,
     ) -> Answer:
         """Work that has been admitted already gives, for a caller, its way to take a turn."""
-        if this_thread.must_not_block and not _is_brief(model, question, count):
+        if this_thread.must_not_block and not is_brief(model, question, count):
             about_to_block()
-        size = 0 if count == 1 else count * _answer_bytes(model, question)
-        if _needs_no_turn(model.predictor, count, size):
-            answer, model.has_answered = _answer(model, question, draw), True
+        size = 0 if count == 1 else count * answer_bytes(model, question)
+        if needs_no_turn(model.predictor, count, size):
+            answer, model.has_answered = answer_at_once(model, question, draw), True
             return answer
         if not isinstance(caller, Caller):
-            return _answer_in_turns(model, question, caller, draw)
+            return answer_in_turns(model, question, caller, draw)
         self._check_reply_size(size)
         with self._heavy_lane:
-            caller.take_turn(_COPIES_OF_A_REPLY * size + _kept_bytes(model, question, count))
-            return _answer_in_turns(model, question, caller.take_turn, draw)
+            caller.take_turn(_COPIES_OF_A_REPLY * size + kept_bytes(model, question, count))
+            return answer_in_turns(model, question, caller.take_turn, draw)
 
     def _counted_answer(
         self, model: Loaded, question: Question, caller: Caller | TakeTurn, traffic: Traffic
@@ -231,7 +147,7 @@ class Prediction:
         try:
             for part in blocks(count, part_rows):
                 asked, started = self._to_keep(model, question.part(part)), perf_counter()
-                answer = _answer_in_turns(model, asked, caller.take_turn, draw, part.start)
+                answer = answer_in_turns(model, asked, caller.take_turn, draw, part.start)
                 seconds += perf_counter() - started
                 answered.append((answer.labels, answer.unsure))
                 if traffic and part.stop >= count:
@@ -331,7 +247,7 @@ class Prediction:
     ) -> None:
         ROWS_PREDICTED.inc(len(answer.labels))
         live = model.live.model if type(model) is Routed else model
-        self._usage.note(live, question.rows, _output(live, question), tensor)
+        self._usage.note(live, question.rows, output_of(live, question), tensor)
 
     def predict(
         self, model: Loaded, question: Question, caller: Caller, tensor: bool = False
@@ -351,10 +267,10 @@ class Prediction:
     ) -> Iterator[tuple[Answer, bool]]:
         """Consecutive answers of at most so many bytes, each with whether more follow."""
         count = question.rows.shape[0]
-        if count == 1 or count <= (part_rows := part_bytes // _answer_bytes(model, question)):
+        if count == 1 or count <= (part_rows := part_bytes // answer_bytes(model, question)):
             yield self.predict(model, question, caller), False
             return
-        caller.take_turn(_COPIES_OF_A_REPLY * part_bytes + _kept_bytes(model, question, part_rows))
+        caller.take_turn(_COPIES_OF_A_REPLY * part_bytes + kept_bytes(model, question, part_rows))
         if isinstance(model, Routed):
             parts = self._routed_parts(model, question, caller, part_rows)
         else:
@@ -371,7 +287,7 @@ class Prediction:
         project, count = model.predictor.project, rows.shape[0]
         size = count * project(slice_rows(rows, slice(0, 1)))[0].nbytes
         self._usage.note(model, rows, "projection")
-        if _needs_no_turn(model.predictor, count, size):
+        if needs_no_turn(model.predictor, count, size):
             return project(rows)
         self._check_reply_size(size)
         with self._heavy_lane:
@@ -389,7 +305,7 @@ class Prediction:
         if Explainer.is_ready(predictor):
             explainer = Explainer(predictor)
             cost = rows.shape[0] * (explainer.row_cost + explainer.row_bytes(rows))
-            if _is_light(predictor, cost):
+            if is_light(predictor, cost):
                 return [explainer.explain(rows)]
         with self._heavy_lane:
             caller.take_turn(_COPIES_OF_A_REPLY * REPLY_BYTES)

@@ -19,10 +19,10 @@ from separatrix.v1.registry_pb2 import (
     PruneResponse,
 )
 from separatrix.wire.params import with_defaults
-from separatrix_server.app import promotion
-from separatrix_server.app.encoders import Encoders
 from separatrix_server.app.model_cache import Loaded, ModelCache
-from separatrix_server.app.promotion import Added, Intent, Promoter
+from separatrix_server.app.registry import promotion
+from separatrix_server.app.registry.encoders import Encoders
+from separatrix_server.app.registry.promotion import Added, Intent, Promoter
 from separatrix_server.app.uploads import check_room, check_shape
 from separatrix_server.errors import (
     InvalidInput,

@@ -3,8 +3,8 @@
 from separatrix.v1.model_pb2 import ModelVersion
 from separatrix.v1.training_pb2 import Promotion, ReviseRequest
 from separatrix_server.app.budget import Caller
-from separatrix_server.app.models import Models
-from separatrix_server.app.promotion import Added, Intent
+from separatrix_server.app.registry.models import Models
+from separatrix_server.app.registry.promotion import Added, Intent
 from separatrix_server.logs import log
 from separatrix_server.storage.model_files import load_model, save_model
 from separatrix_server.storage.references import LIVE, parse_reference

@@ -7,7 +7,7 @@ from separatrix.v1.data_pb2 import ColumnType
 from separatrix.v1.model_pb2 import ColumnInfo, ModelVersion
 from separatrix.wire.enums import enum_words
 from separatrix.wire.labels import decode_labels
-from separatrix_server.app.usage import Usage
+from separatrix_server.app.registry.usage import Usage
 from separatrix_server.errors import quoted
 
 _TYPES = enum_words(ColumnType.DESCRIPTOR)

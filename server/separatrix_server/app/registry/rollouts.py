@@ -1,4 +1,4 @@
-"""The rules for starting and ending a rollout. `routing.py` applies one to predictions."""
+"""The rules for starting and ending a rollout. `prediction/routing.py` applies one."""
 
 import time
 from typing import NamedTuple
@@ -7,9 +7,9 @@ from sqlalchemy import Connection
 
 from separatrix.v1.model_pb2 import ModelVersion, RolloutState
 from separatrix.v1.registry_pb2 import Move
-from separatrix_server.app.compatibility import answer_type
 from separatrix_server.app.model_cache import ModelCache
-from separatrix_server.app.promotion import Promoter
+from separatrix_server.app.registry.compatibility import answer_type
+from separatrix_server.app.registry.promotion import Promoter
 from separatrix_server.errors import Conflict, InvalidInput, NotPossible
 from separatrix_server.logs import log
 from separatrix_server.storage.references import LIVE, Reference, check_name, parse_reference

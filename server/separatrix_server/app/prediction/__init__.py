@@ -1,0 +1,1 @@
+"""Answers calls: picks their version, admits their work and has it observed."""
