@@ -11,12 +11,12 @@ from playwright.sync_api import expect
 from tests.servers import Server
 from tests.textbook import blobs
 from tests.waiting import eventually
-from tests.web.browsing import button, card, share_in, sign_in, tile, train_versions
+from tests.web.browser.steps import button, card, share_in, sign_in, tile, train_versions
 from tests.web.fits import MARKUP
 
 pytestmark = pytest.mark.slow
 
-FORMAT_1 = Path(__file__).parents[1] / "production/fixtures/format-1"
+FORMAT_1 = Path(__file__).parents[2] / "production/fixtures/format-1"
 LONG = "a_label_that_is_very_long_and_has_no_space_in_it_at_all_number_"
 # What sticks out of the window or of its card, or has its text cut off.
 OUT_OF_REACH = """() => [...document.querySelectorAll("body *:not(svg *, .unseen, solid-chart *)")]

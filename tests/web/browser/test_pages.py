@@ -17,7 +17,7 @@ from separatrix_server.web.dashboard.documents import document
 from separatrix_server.web.dashboard.standalone import render_page
 from tests.textbook import THREE_POINTS, blobs, running
 from tests.waiting import eventually
-from tests.web.browsing import button, card, confirm, sign_in
+from tests.web.browser.steps import button, card, confirm, sign_in
 from tests.web.fits import MARKUP, submit_long_trace, submit_restless_line
 
 

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.textbook import THREE_POINTS, blobs
 from tests.waiting import eventually
-from tests.web.browsing import button, card, confirm, share_in, tile, train_versions
+from tests.web.browser.steps import button, card, confirm, share_in, tile, train_versions
 
 pytestmark = pytest.mark.slow
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.textbook import blobs, running
 from tests.waiting import eventually
-from tests.web.browsing import button, card, confirm, tile
+from tests.web.browser.steps import button, card, confirm, tile
 from tests.web.fits import submit_restless_line
 
 pytestmark = pytest.mark.slow

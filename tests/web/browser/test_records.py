@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from separatrix import InvalidArgument
 from tests.servers import environment
 from tests.textbook import blobs
-from tests.web.browsing import button, card, share_in
+from tests.web.browser.steps import button, card, share_in
 
 pytestmark = pytest.mark.slow
 
