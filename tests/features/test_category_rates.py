@@ -7,7 +7,7 @@ from separatrix_server.errors import InvalidInput
 from separatrix_server.features.encoder import EncodingOptions, Labels
 from separatrix_server.features.factory import fit_encoder, restore_encoder
 from separatrix_server.learning.sampling import Splitter
-from separatrix_server.learning.solvers.trees.stopping import stopping_split
+from separatrix_server.learning.solvers.holdout import stopping_split
 
 RANDOM = np.random.default_rng(0)
 CODES = np.r_[RANDOM.integers(100, size=900), [100] * 100]  # the last is very common

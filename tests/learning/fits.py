@@ -37,3 +37,15 @@ def fit(name, x, y, params=None, *, log=None, **rest):
     """The outcome. The events are appended to the list `log`."""
     supervision = Supervision() if log is None else Supervision(log=log.extend)
     return drive(start(name, x, y, params, **rest), supervision)
+
+
+def labels(model, x):
+    return model.decide(matrix(x)).labels
+
+
+def probabilities(model, x):
+    return model.probabilities(model.decide(matrix(x)).scores)
+
+
+def accuracy(model, x, y):
+    return np.mean(labels(model, x) == y)

@@ -26,14 +26,6 @@ def words(rows, features, classes, seed=0):
     return matrix(x), y
 
 
-def labels(model, x):
-    return model.decide(matrix(x)).labels
-
-
-def probabilities(model, x):
-    return model.probabilities(model.decide(matrix(x)).scores)
-
-
 def fit_in_batches(name, batches, params=None):
     """The model after a fit on the first (x, y) and an update with each of the others."""
     model, known, rows = None, np.unique(batches[0][1]), 0

@@ -10,8 +10,8 @@ from separatrix_server.learning.algorithms.gradient_boosting import ALGORITHM
 from separatrix_server.learning.contract import HeldRows, Shape
 from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.learning.sampling import Splitter
-from separatrix_server.learning.solvers.trees import rounds, workspace
-from separatrix_server.learning.solvers.trees.settings import Params, settle
+from separatrix_server.learning.solvers.boosting import rounds, workspace
+from separatrix_server.learning.solvers.boosting.settings import Params, settle
 from separatrix_server.machine import core_count
 from tests.learning.fits import fit, matrix
 

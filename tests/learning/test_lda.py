@@ -4,14 +4,8 @@ from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from separatrix_server.errors import InvalidInput
-from tests.learning.fits import fit, matrix
-from tests.learning.likelihood_data import (
-    blobs,
-    fit_in_batches,
-    labels,
-    probabilities,
-    uneven_batches,
-)
+from tests.learning.fits import fit, labels, matrix, probabilities
+from tests.learning.likelihood_data import blobs, fit_in_batches, uneven_batches
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer])

@@ -5,8 +5,8 @@ from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LinearRegression, Ridge
 
 from separatrix_server.errors import InvalidInput
-from tests.learning.fits import fit
-from tests.learning.likelihood_data import blobs, labels, words
+from tests.learning.fits import fit, labels
+from tests.learning.likelihood_data import blobs, words
 
 
 def test_the_textbook_line():

@@ -3,8 +3,8 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from tests.learning.fits import fit, matrix
-from tests.learning.likelihood_data import blobs, fit_in_batches, labels, words
+from tests.learning.fits import fit, labels, matrix
+from tests.learning.likelihood_data import blobs, fit_in_batches, words
 
 
 def test_nine_points_have_the_textbook_centroids():

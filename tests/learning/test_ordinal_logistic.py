@@ -8,8 +8,8 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.models.ordinal import OrdinalModel
-from tests.learning.fits import fit
-from tests.learning.likelihood_data import blobs, probabilities
+from tests.learning.fits import fit, probabilities
+from tests.learning.likelihood_data import blobs
 
 
 def test_agrees_with_statsmodels_on_unscaled_real_data():

@@ -14,6 +14,7 @@ from separatrix_server.numerics.jit import jit, jit_vectorised
 
 # The Taylor series of 2^f, which for |f| <= 1/2 is right to the last bit.
 _SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in range(13))
+_ATANH_SERIES = np.array([2 / power for power in range(31, 0, -2)])  # of 2 atanh(r) / r, in r²
 # exp(-40) is too small to change a sum that holds a 1, and large enough that gradients made from
 # it stay clear of the subnormal numbers, which are slow, even in float32.
 _LOWEST_SCORE = -40.0
@@ -40,6 +41,16 @@ def exp(x: float) -> float:
     scale = np.int64(np.int64(np.int32(whole) + 1023) << 52).view(np.float64)
     value: float = (low + (middle + high * f4) * f4) * (scale if whole > -900 else 0.0)
     return value
+
+
+@jit_vectorised
+def log1p(x: float) -> float:
+    """log(1 + x) = 2 atanh(x / (2 + x)) for x in [0, 1], in arithmetic that vectorises."""
+    ratio = x / (2 + x)
+    square, series = ratio * ratio, 0.0
+    for term in range(16):
+        series = series * square + _ATANH_SERIES[term]
+    return series * ratio
 
 
 @jit_vectorised

@@ -31,7 +31,7 @@ from separatrix_server.features.column_reader import ColumnReader, text_at
 from separatrix_server.features.encoder import State, Training
 from separatrix_server.features.stored import Stored, packed
 from separatrix_server.learning.sampling import Splitter
-from separatrix_server.learning.solvers.trees.stopping import stopping_split
+from separatrix_server.learning.solvers.holdout import stopping_split
 from separatrix_server.numerics.arrays import Array
 
 # The next four were tried on nine public tables, where nearby figures did as well to within noise.

@@ -6,8 +6,7 @@ to the loss's gradient and Hessian by that score. With two classes, the first on
 
 A fit may grow a member on each of several folds. Their mean score is still one sum of trees.
 
-`solvers/trees/` has the parts: `settings` for unset parameters, `binning`, the scores of `members`,
-`rounds` of trees, and `stopping`.
+This module sets a fit up and runs its rounds. `solvers/boosting` has the parts.
 """
 
 import numpy as np
@@ -28,21 +27,21 @@ from separatrix_server.learning.contract import (
 from separatrix_server.learning.divergence import unless_diverged
 from separatrix_server.learning.models.trees import TreesModel
 from separatrix_server.learning.sampling import Split
-from separatrix_server.learning.solvers.trees import stopping
-from separatrix_server.learning.solvers.trees.binning import bin_features
-from separatrix_server.learning.solvers.trees.histograms import Rules
-from separatrix_server.learning.solvers.trees.members import Members
-from separatrix_server.learning.solvers.trees.packing import RUN_CELLS
-from separatrix_server.learning.solvers.trees.rounds import RoundGrower, join_rounds
-from separatrix_server.learning.solvers.trees.settings import (
+from separatrix_server.learning.solvers.boosting.binning import bin_features
+from separatrix_server.learning.solvers.boosting.histograms import Rules
+from separatrix_server.learning.solvers.boosting.members import Members
+from separatrix_server.learning.solvers.boosting.packing import RUN_CELLS
+from separatrix_server.learning.solvers.boosting.rounds import RoundGrower, join_rounds
+from separatrix_server.learning.solvers.boosting.settings import (
     Params,
     Settings,
     settle,
     trees_per_round,
     usual_leaf,
 )
-from separatrix_server.learning.solvers.trees.stopping import BestRound, Plan
-from separatrix_server.learning.solvers.trees.workspace import HISTOGRAM_BYTES, Round
+from separatrix_server.learning.solvers.boosting.stopping import BestRound, Plan
+from separatrix_server.learning.solvers.boosting.workspace import HISTOGRAM_BYTES, Round
+from separatrix_server.learning.solvers.holdout import learning_every_class, stopping_split, whole
 from separatrix_server.machine import core_count, release_freed_memory
 from separatrix_server.numerics.arrays import Array, Matrix
 
@@ -62,15 +61,15 @@ def _with_held_rows(problem: Problem, held: HeldRows) -> tuple[Matrix, Plan]:
 
 def _plan(problem: Problem, settings: Settings) -> Plan:
     y, weight, splitter = problem.y, problem.weight, problem.splitter
-    everything = stopping.whole(len(y))
+    everything = whole(len(y))
     if not settings.early_stopping:
         return Plan.of(y, weight, [everything], kept=1)
     # Folds in time would learn from the earliest rows, and no member from the latest.
     if settings.folds > 1 and splitter.times is None and (folds := splitter.folds(settings.folds)):
-        folds = [stopping.learning_every_class(y, fold) for fold in folds]
+        folds = [learning_every_class(y, fold) for fold in folds]
         return Plan.of(y, weight, folds, kept=len(folds))
     refit = [everything] if settings.refits and splitter.times is not None else []
-    return Plan.of(y, weight, [*refit, stopping.stopping_split(splitter)], kept=1)
+    return Plan.of(y, weight, [*refit, stopping_split(splitter)], kept=1)
 
 
 def _in_fixed_point(plan: Plan, classes: int, settings: Settings) -> tuple[Array, Rules]:

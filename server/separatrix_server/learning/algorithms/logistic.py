@@ -5,7 +5,7 @@
 The penalty is |w|² / 2, |w|₁ or none. The model has `weights` (planes, features) and `bias`
 (planes,). See Hastie, Tibshirani and Friedman, The Elements of Statistical Learning, section 4.4.
 This file poses the problem and picks a method from `solvers.glm`, which works on centred columns.
-A table with text goes to `solvers.dual`, which also chooses c if it is unset.
+A table with text goes to `solvers.sdca`, which also chooses c if it is unset.
 """
 
 import math
@@ -29,8 +29,6 @@ from separatrix_server.learning.contract import (
 from separatrix_server.learning.model import Model
 from separatrix_server.learning.models.correctable import CorrectableModel
 from separatrix_server.learning.models.linear import LinearModel
-from separatrix_server.learning.solvers.dual.correcting import correct
-from separatrix_server.learning.solvers.dual.fitting import TextFit
 from separatrix_server.learning.solvers.glm import methods
 from separatrix_server.learning.solvers.glm.curvature import Curvature
 from separatrix_server.learning.solvers.glm.descent import minimise
@@ -42,6 +40,8 @@ from separatrix_server.learning.solvers.glm.row_space import MOST_VALUES, RowSpa
 from separatrix_server.learning.solvers.glm.stochastic import StochasticDescent
 from separatrix_server.learning.solvers.glm.stopping import Stopping, notes_on
 from separatrix_server.learning.solvers.glm.summary import MOST_STORED_FULL, Summary
+from separatrix_server.learning.solvers.sdca.correcting import correct
+from separatrix_server.learning.solvers.sdca.fitting import TextFit
 from separatrix_server.numerics.arrays import Array, read_only
 from separatrix_server.numerics.columns import drop_empty_columns, widen
 

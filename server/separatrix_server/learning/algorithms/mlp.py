@@ -27,13 +27,14 @@ from separatrix_server.learning.contract import (
 from separatrix_server.learning.divergence import unless_diverged
 from separatrix_server.learning.models.network import NetworkModel
 from separatrix_server.learning.sampling import Split
+from separatrix_server.learning.solvers.holdout import learning_every_class
 from separatrix_server.learning.solvers.neural.adam import Rules
 from separatrix_server.learning.solvers.neural.inputs import Scaler, Scaling
 from separatrix_server.learning.solvers.neural.layers import PASS_ROWS, Layers, padded
 from separatrix_server.learning.solvers.neural.schedules import (
+    AveragedEarlyStopping,
+    ReduceOnPlateau,
     Schedule,
-    UntilHeldRowsWorsen,
-    UntilLevel,
 )
 from separatrix_server.learning.solvers.neural.table_inputs import table_scaler
 from separatrix_server.learning.solvers.neural.trainer import (
@@ -42,7 +43,6 @@ from separatrix_server.learning.solvers.neural.trainer import (
     prior_scores,
     row_work,
 )
-from separatrix_server.learning.solvers.trees.stopping import learning_every_class
 from separatrix_server.numerics.arrays import Array, as_matrix, read_only
 from separatrix_server.numerics.threads import in_threads
 
@@ -143,8 +143,8 @@ class _Plan:
         rules = self._rules(batch, len(rows))
         trainer = Trainer(problem, rows, self._scaler, layers, rules, random)
         if held:
-            return UntilHeldRowsWorsen(trainer, rate, params.tolerance, held, problem.metric)
-        return UntilLevel(trainer, rate, params.tolerance)
+            return AveragedEarlyStopping(trainer, rate, params.tolerance, held, problem.metric)
+        return ReduceOnPlateau(trainer, rate, params.tolerance)
 
     def _rules(self, batch: int, rows: int) -> Rules:
         params = self._params

@@ -2,7 +2,7 @@
 
     W = `base` + Σ x αᵀ   over the kept rows x
 
-W is (basis, planes); see `solvers.dual.frame`. The kept rows are a sample of those that `base` was
+W is (basis, planes); see `solvers.sdca.basis`. The kept rows are a sample of those that `base` was
 fitted to, and then those of the updates since. Each update adds its rows and its changes to α, so
 the store holds little more than those. Planes too are in their order of arrival.
 
@@ -20,7 +20,7 @@ from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.decisions import plane_count
 from separatrix_server.learning.model import Setting
 from separatrix_server.learning.models.linear import LinearModel
-from separatrix_server.learning.solvers.dual.frame import CONSTANT, Frame
+from separatrix_server.learning.solvers.sdca.basis import CONSTANT, Basis
 from separatrix_server.numerics.arrays import Array, read_only
 from separatrix_server.numerics.jit import jit
 
@@ -73,7 +73,7 @@ def _arrange(weights: Array, places: Array, classes: Array, out: Array) -> None:
 
 
 class CorrectableModel(LinearModel):
-    """Stores `base`, `class_of_plane`, and the fields of a `Frame`, of `Kept` and of `Moves`.
+    """Stores `base`, `class_of_plane`, and the fields of a `Basis`, of `Kept` and of `Moves`.
 
     Beside a linear model's settings it has `c`, and `most_kept`, the rows that a sample may have.
     """
@@ -89,7 +89,7 @@ class CorrectableModel(LinearModel):
         cls,
         base: Array,
         classes: Array,
-        parts: tuple[Frame, Kept, Moves],
+        parts: tuple[Basis, Kept, Moves],
         c: float,
         most_kept: int,
     ) -> "CorrectableModel":
@@ -105,8 +105,8 @@ class CorrectableModel(LinearModel):
         return self._stored.arrays
 
     @property
-    def frame(self) -> Frame:
-        return Frame._make(self.stored_arrays[name] for name in Frame._fields)
+    def basis(self) -> Basis:
+        return Basis._make(self.stored_arrays[name] for name in Basis._fields)
 
     @property
     def kept(self) -> Kept:
@@ -179,15 +179,15 @@ class CorrectableModel(LinearModel):
 
     @cached_property
     def arrays(self) -> dict[str, Array]:  # type: ignore[override]
-        frame, classes = self.frame, self.stored_arrays["class_of_plane"]
-        basis = self.stored_arrays["base"]
-        if len(self.moves.moves) or basis.shape != (frame.size, len(classes)):
-            self.add_moves(basis := self.padded_base(frame.size, len(classes)))
-        weights, bias = np.empty((len(frame.places), len(classes))), np.empty(len(classes))
-        _arrange(read_only(basis[frame.leading :]), frame.places, classes, weights)
-        large = basis[1 : frame.leading] * frame.factors[:, None]
-        weights[np.ix_(frame.places[frame.large], classes)] = large
-        bias[classes] = basis[0] * np.float64(CONSTANT) - frame.centres @ large
+        basis, classes = self.basis, self.stored_arrays["class_of_plane"]
+        in_basis = self.stored_arrays["base"]
+        if len(self.moves.moves) or in_basis.shape != (basis.size, len(classes)):
+            self.add_moves(in_basis := self.padded_base(basis.size, len(classes)))
+        weights, bias = np.empty((len(basis.places), len(classes))), np.empty(len(classes))
+        _arrange(read_only(in_basis[basis.leading :]), basis.places, classes, weights)
+        large = in_basis[1 : basis.leading] * basis.factors[:, None]
+        weights[np.ix_(basis.places[basis.large], classes)] = large
+        bias[classes] = in_basis[0] * np.float64(CONSTANT) - basis.centres @ large
         bias -= bias.mean()
         if len(classes) == 2:
             weights, bias = np.diff(weights), np.diff(bias)

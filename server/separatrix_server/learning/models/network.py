@@ -10,7 +10,7 @@ import numpy as np
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.decisions import label_by_scores
 from separatrix_server.learning.model import Decision, Model
-from separatrix_server.learning.solvers.neural.inputs import Expansion, Scaler, Scaling
+from separatrix_server.learning.solvers.neural.inputs import DerivedInputs, Scaler, Scaling
 from separatrix_server.learning.solvers.neural.layers import Layers, score
 from separatrix_server.numerics.arrays import Array, Matrix
 
@@ -22,7 +22,7 @@ def _prefix(network: int) -> str:
 class NetworkModel(Model):
     """One or more networks of one shape, on the same inputs. Their scores are averaged.
 
-    It holds the arrays of a `Scaling`, perhaps those of an `Expansion`, and `weights_N` (inputs,
+    It holds the arrays of a `Scaling`, perhaps those of `DerivedInputs`, and `weights_N` (inputs,
     units) and `bias_N` of each layer. The names of a later network's arrays have a prefix.
     The settings are `activation`, and `features`, the width of the rows that it takes.
     """
@@ -69,10 +69,10 @@ class NetworkModel(Model):
 
     @cached_property
     def _scaler(self) -> Scaler:
-        scaling, expansion = Scaling(*(self.arrays[name] for name in Scaling._fields)), None
+        scaling, derived = Scaling(*(self.arrays[name] for name in Scaling._fields)), None
         if "mixing" in self.arrays:
-            expansion = Expansion(*(self.arrays[name] for name in Expansion._fields))
-        return Scaler(scaling, int(self.settings["features"] or 0), expansion)
+            derived = DerivedInputs(*(self.arrays[name] for name in DerivedInputs._fields))
+        return Scaler(scaling, int(self.settings["features"] or 0), derived)
 
     @cached_property
     def _layers(self) -> Layers:

@@ -19,7 +19,7 @@ from separatrix_server.numerics.columns import far_shift, shifted
 from separatrix_server.numerics.jit import jit, jit_vectorised
 from separatrix_server.numerics.moments import Moments
 from separatrix_server.numerics.rows import RowView, add_row, dot, entries, entry, row_view
-from separatrix_server.numerics.softmax import cross_entropy, exp
+from separatrix_server.numerics.softmax import cross_entropy, exp, log1p
 
 # The kinds of pass, by what each sums.
 LOG_LOSS = 0  # the gradient of the log loss
@@ -28,7 +28,6 @@ SQUARED_ERROR = 2  # the gradient of half the squared error
 GRAM_PRODUCT = 3  # that loss's Hessian times θ, which is its gradient for targets of zero
 
 _NO_PROBABILITIES = np.empty((0, 0))
-_ATANH_SERIES = np.array([2 / power for power in range(31, 0, -2)])
 
 
 class Centring(NamedTuple):
@@ -82,16 +81,6 @@ def linear_pass(
 
 
 @jit_vectorised
-def _log1p(value: float) -> float:
-    """log(1 + v) = 2 atanh(v / (2 + v)) for v in [0, 1], in arithmetic that vectorises."""
-    ratio = value / (2 + value)
-    square, series = ratio * ratio, 0.0
-    for term in range(16):
-        series = series * square + _ATANH_SERIES[term]
-    return series * ratio
-
-
-@jit_vectorised
 def _differentiate_plane(scores: Array, terms: _Terms, start: int, stop: int) -> float:
     """Replace a block's scores with the loss's weighted derivatives, and return its loss."""
     y, weight, loss = terms.y[start:stop], terms.weight[start:stop], 0.0
@@ -100,7 +89,7 @@ def _differentiate_plane(scores: Array, terms: _Terms, start: int, stop: int) ->
             sign = 2 * y[i] - 1
             margin = sign * scores[i]
             odds = exp(-abs(margin))  # of the less likely class
-            loss += weight[i] * (_log1p(odds) + (0.0 if margin > 0 else -margin))
+            loss += weight[i] * (log1p(odds) + (0.0 if margin > 0 else -margin))
             scores[i] = -sign * weight[i] * (odds if margin > 0 else 1.0) / (1 + odds)
     elif terms.kind == LOG_LOSS_DIAGONAL:
         for i in range(len(y)):

@@ -47,7 +47,7 @@ class Scaling(NamedTuple):
         return Scaling(columns, centers, 1 / np.maximum(np.rint(spread / step) * step, 1e-300))
 
 
-class Expansion(NamedTuple):
+class DerivedInputs(NamedTuple):
     """More common inputs, made from the scaled ones: first the contrasts, and then the pieces.
 
     Afterwards all but the pieces are smoothly clipped: z / √(1 + (z / 3)²).
@@ -69,12 +69,14 @@ class Inputs(NamedTuple):
 class Scaler:
     """Applies a scaling to blocks of rows."""
 
-    def __init__(self, scaling: Scaling, features: int, expansion: Expansion | None = None) -> None:
+    def __init__(
+        self, scaling: Scaling, features: int, derived: DerivedInputs | None = None
+    ) -> None:
         self._scaling = Scaling(*map(read_only, scaling))
-        self._expansion = expansion and Expansion(*map(read_only, expansion))
-        self.arrays = scaling._asdict() | (expansion._asdict() if expansion else {})
-        self.pieces = len(expansion.sources) if expansion else 0
-        added = len(expansion.mixing) + self.pieces if expansion else 0
+        self._derived = derived and DerivedInputs(*map(read_only, derived))
+        self.arrays = scaling._asdict() | (derived._asdict() if derived else {})
+        self.pieces = len(derived.sources) if derived else 0
+        added = len(derived.mixing) + self.pieces if derived else 0
         # How many inputs are common, and how many there are in all.
         self.common, self.width = len(scaling.centers) + added, len(scaling.columns) + added
         self._input_of_feature = np.full(features, -1, np.int32)
@@ -88,8 +90,8 @@ class Scaler:
         rare = np.empty(room, np.float32), np.empty(room, np.uint32), np.empty(rows + 1, np.uint32)
         out = Inputs(np.empty((rows, common), np.float32), SparseRows(*rare))
         _scale_rows(row_view(x), self._input_of_feature, self._scaling, self._all_common, out)
-        if self._expansion:
-            _expand(self._expansion, out.common)
+        if self._derived:
+            _derive(self._derived, out.common)
         return out
 
 
@@ -126,8 +128,8 @@ def _scale_rows(
 
 
 @jit_unmanaged
-def _expand(expansion: Expansion, common: Array) -> None:
-    mixing, sources, shapes = expansion
+def _derive(derived: DerivedInputs, common: Array) -> None:
+    mixing, sources, shapes = derived
     lows, slopes, means = shapes[0], shapes[1], shapes[2]
     first_piece, mixed = common.shape[1] - len(sources), mixing.shape[1] - 1
     zero, one = np.float32(0), np.float32(1)

@@ -9,6 +9,7 @@ import numpy as np
 from separatrix_server.learning.contract import HeldRows, StopReason
 from separatrix_server.learning.early_stopping import EarlyStopping
 from separatrix_server.learning.metrics.figures import Metric
+from separatrix_server.learning.solvers.holdout import judge_held_rows
 from separatrix_server.learning.solvers.neural.layers import score
 from separatrix_server.learning.solvers.neural.trainer import Trainer
 from separatrix_server.numerics.arrays import Array
@@ -48,7 +49,7 @@ class Schedule(Protocol):
         """Those that it keeps, as `Trainer.weights` gives them."""
 
 
-class UntilLevel:
+class ReduceOnPlateau:
     """Lowers the rate whenever the training loss levels off, and stops when it does at the last."""
 
     def __init__(self, trainer: Trainer, rate: float, tolerance: float) -> None:
@@ -75,7 +76,7 @@ class UntilLevel:
         return self._trainer.weights()
 
 
-class UntilHeldRowsWorsen:
+class AveragedEarlyStopping:
     """Keeps the running average of the weights from the epoch when it did best on held rows.
 
     The rate is constant. Averaging (Polyak and Juditsky, 1992) removes the noise of the steps as
@@ -107,9 +108,12 @@ class UntilHeldRowsWorsen:
             yield True
         self._update_average()
         self._epochs += 1
-        self.latest = {"loss": self._trainer.loss, "learning_rate": self._rate}
         confidence, log_loss, probabilities = self._softened(self._held_scores())
-        named = self._record(log_loss, probabilities)
+        named, held = judge_held_rows(
+            self._metric, self._y, self._weight, log_loss, probabilities.T.copy
+        )
+        named = named or 0.0  # so that the log loss alone decides
+        self.latest = {"loss": self._trainer.loss, "learning_rate": self._rate} | held
         self._plateau.improved(log_loss, by=self._tolerance)
         if self._trainer.loss > _UNDERFIT * log_loss:
             self._trainer.lower_dropout(_DROPOUT_FACTOR)
@@ -158,13 +162,3 @@ class UntilHeldRowsWorsen:
         values[layers.offsets[-2] :] *= confidence
         values[-layers.widths[-1] :][: len(prior)] += (1 - confidence) * prior
         return values
-
-    def _record(self, log_loss: float, probabilities: Array) -> float:
-        """Add the held rows' metrics to the latest. Return the named one as a loss, or else 0."""
-        metric, self.latest["holdout_loss"] = self._metric, log_loss
-        if not metric.named or metric.name == "log_loss" or not math.isfinite(log_loss):
-            return 0.0
-        if math.isnan(named := metric.loss(self._y, self._weight, probabilities.T.copy())):
-            return 0.0
-        self.latest[f"holdout_{metric.name}"] = metric.as_loss(named)
-        return named

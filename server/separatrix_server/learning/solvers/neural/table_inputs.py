@@ -9,7 +9,7 @@ looked up. Terms and a vector's numbers are scaled as in any other network.
 import numpy as np
 
 from separatrix_server.learning.schema import Schema
-from separatrix_server.learning.solvers.neural.inputs import Expansion, Scaler, Scaling
+from separatrix_server.learning.solvers.neural.inputs import DerivedInputs, Scaler, Scaling
 from separatrix_server.numerics.arrays import Array, Matrix, as_matrix
 from separatrix_server.numerics.quantiles import distributions
 
@@ -42,8 +42,8 @@ def table_scaler(x: Matrix, weight: Array, schema: Schema) -> Scaler:
     contrasts = scores[:, : mixing.shape[1] - 1] @ mixing[:, :-1].T + mixing[:, -1]
     sources, pieces = _pieces(np.hstack([scores, contrasts]), weight)
     sources[sources >= numbers] += common - numbers
-    expansion = Expansion(mixing.astype(np.float32, "C"), sources.astype(np.int32), pieces)
-    return Scaler(scaling, x.shape[1], expansion)
+    derived = DerivedInputs(mixing.astype(np.float32, "C"), sources.astype(np.int32), pieces)
+    return Scaler(scaling, x.shape[1], derived)
 
 
 def _scaling(x: Matrix, weight: Array, schema: Schema) -> tuple[Scaling, int]:
@@ -77,7 +77,7 @@ def _scaling(x: Matrix, weight: Array, schema: Schema) -> tuple[Scaling, int]:
 
 
 def _contrasts(scores: Array, weight: Array) -> Array:
-    """The principal components of small variance, each scaled to 1, as `Expansion.mixing`.
+    """The principal components of small variance, each scaled to 1, as `DerivedInputs.mixing`.
 
     Where columns nearly follow from each other, as a length does from a width, what is left over
     may tell the most. It is so small that gradient descent would take many epochs to find it.
@@ -101,7 +101,7 @@ def _contrasts(scores: Array, weight: Array) -> Array:
 
 
 def _pieces(scores: Array, weight: Array) -> tuple[Array, Array]:
-    """The column of `scores` that each piece is of, and `Expansion.pieces`."""
+    """The column of `scores` that each piece is of, and `DerivedInputs.pieces`."""
     count = min(_PIECES, _ALL_PIECES // max(1, scores.shape[1]))
     columns = np.arange(scores.shape[1] if count > 1 else 0)
     knots = [own.knots(count) for own in distributions(scores, weight, columns)]

@@ -1,9 +1,10 @@
-"""Growing trees, and taking rows down them.
+"""Decision trees: the arrays that hold them, prediction, and growth by CART.
 
-A tree or a forest grows by `cart`, on `exact_splits`. Boosting grows by `rounds`, each tree of
-which grows by `leafwise` and `shards`, on `histograms`, in the order of `schedule`. The
-first reads features as the ranks of `discretise`, and the second as the bins of `binning` and
-`packing`. Both end in the arrays of `structure`, which `traversal` reads.
+structure     the arrays of finished trees, which `boosting` makes too
+traversal     takes rows down those trees
+discretise    sorts each feature once, and ranks its values
+cart          grows the trees of a decision tree or a forest, depth first
+exact_splits  finds a node's best split on one feature
 
 Indices in hot loops are cast to unsigned, since numba tests a signed one for being negative.
 """

@@ -20,7 +20,7 @@ _LARGE = 0.1  # the mean square from which a feature is scaled down, and to whic
 _ALL_LARGE = 0.5  # the most that those then add up to
 
 
-class Frame(NamedTuple):
+class Basis(NamedTuple):
     places: Array  # (features,) int64: the feature that arrived first, second, and so on
     large: Array  # int64: some of those, by their order of arrival
     centres: Array  # of the large features, as are the next

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix_server.learning.solvers.trees import leafwise, shards
-from separatrix_server.learning.solvers.trees.histograms import Rules
-from separatrix_server.learning.solvers.trees.workspace import (
+from separatrix_server.learning.solvers.boosting import leafwise, shards
+from separatrix_server.learning.solvers.boosting.histograms import Rules
+from separatrix_server.learning.solvers.boosting.workspace import (
     SAMPLED,
     Round,
     TrainingSet,

@@ -11,13 +11,14 @@ from functools import partial
 import numpy as np
 
 from separatrix_server.learning.contract import Step, Work
-from separatrix_server.learning.solvers.trees.histograms import Rules
-from separatrix_server.learning.solvers.trees.schedule import (
+from separatrix_server.learning.solvers.boosting.histograms import Rules
+from separatrix_server.learning.solvers.boosting.schedule import (
     Schedule,
     grow_trees,
     start_tree,
     take_tasks,
 )
+from separatrix_server.learning.solvers.boosting.workspace import Round, TrainingSet, Workspace
 from separatrix_server.learning.solvers.trees.structure import (
     LEFT,
     GrownTrees,
@@ -25,7 +26,6 @@ from separatrix_server.learning.solvers.trees.structure import (
     finish_sides,
     renumber,
 )
-from separatrix_server.learning.solvers.trees.workspace import Round, TrainingSet, Workspace
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.numerics.threads import blocks, in_threads, thread_count
 

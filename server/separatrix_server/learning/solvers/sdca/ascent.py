@@ -18,7 +18,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from separatrix_server.learning.contract import Step, Work
-from separatrix_server.learning.solvers.dual.frame import CONSTANT, Frame
+from separatrix_server.learning.solvers.sdca.basis import CONSTANT, Basis
 from separatrix_server.numerics.arrays import Array, read_only
 from separatrix_server.numerics.intrinsics import LINE_BYTES, prefetch
 from separatrix_server.numerics.jit import jit, jit_vectorised
@@ -210,13 +210,13 @@ class Ascent:
         self._unpenalised, self._origin = np.empty((0, 1)), np.empty((0, weights.shape[1]))
 
     @classmethod
-    def first(cls, rows: Rows, frame: Frame, planes: int, seed: int) -> Self:
+    def first(cls, rows: Rows, basis: Basis, planes: int, seed: int) -> Self:
         """With no weights, and the intercepts that give the classes' shares."""
-        ascent = cls(rows, np.zeros((frame.size, planes), np.float32), seed)
+        ascent = cls(rows, np.zeros((basis.size, planes), np.float32), seed)
         priors = np.log(np.bincount(rows.y, rows.weight, planes))
         ascent.weights[0] = (priors - priors.mean()) / CONSTANT
-        ascent._unpenalised = frame.unpenalised[:, None]
-        ascent._origin = ascent.weights[: frame.leading].astype(np.float64)
+        ascent._unpenalised = basis.unpenalised[:, None]
+        ascent._origin = ascent.weights[: basis.leading].astype(np.float64)
         return ascent
 
     def on(self, active: Array) -> Self:

@@ -19,8 +19,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix_server.learning.solvers.trees.binning import Bins, is_listed
-from separatrix_server.learning.solvers.trees.packing import GROUP_BUNDLES, RUN_CELLS
+from separatrix_server.learning.solvers.boosting.binning import Bins, is_listed
+from separatrix_server.learning.solvers.boosting.packing import GROUP_BUNDLES, RUN_CELLS
 from separatrix_server.learning.solvers.trees.structure import NO_GAPS, Record
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.numerics.intrinsics import add_pair, prefetch

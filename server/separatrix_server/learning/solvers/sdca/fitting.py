@@ -16,9 +16,9 @@ from separatrix_server.learning.contract import (
 )
 from separatrix_server.learning.model import Model
 from separatrix_server.learning.models.correctable import CorrectableModel, Kept, Moves
-from separatrix_server.learning.solvers.dual.ascent import Ascent, Rows
-from separatrix_server.learning.solvers.dual.frame import Frame
-from separatrix_server.learning.solvers.dual.penalty import choose_penalty
+from separatrix_server.learning.solvers.sdca.ascent import Ascent, Rows
+from separatrix_server.learning.solvers.sdca.basis import Basis
+from separatrix_server.learning.solvers.sdca.penalty import choose_penalty
 from separatrix_server.numerics.arrays import Array
 
 # A fit with a given c ends once no step moves a score by more than this, which leaves probabilities
@@ -51,9 +51,9 @@ class TextFit:
     """Its `c` is the caller's. Two classes have a plane each here, and so half the cost."""
 
     def __init__(self, problem: Problem, c: float | None) -> None:
-        self._problem, self._frame = problem, Frame.of(problem.x, problem.weight, problem.schema)
-        rows = Rows(self._frame.rows(problem.x), problem.y, problem.weight)
-        self._ascent = Ascent.first(rows, self._frame, problem.classes, problem.seed)
+        self._problem, self._basis = problem, Basis.of(problem.x, problem.weight, problem.schema)
+        rows = Rows(self._basis.rows(problem.x), problem.y, problem.weight)
+        self._ascent = Ascent.first(rows, self._basis, problem.classes, problem.seed)
         self._cost_of_c = 0.5 if problem.classes == 2 else 1.0
         self._is_given, self.c = c is not None, c or 1.0
         self.held: HeldProbabilities | None = None  # from the choice of c
@@ -61,7 +61,7 @@ class TextFit:
     def settle_penalty(self) -> Work[None]:
         if not self._is_given:
             cost, self._ascent, self.held = yield from choose_penalty(
-                self._problem, self._frame, self._ascent, self._snapshot
+                self._problem, self._basis, self._ascent, self._snapshot
             )
             self.c = cost / self._cost_of_c
 
@@ -92,7 +92,7 @@ class TextFit:
         if len(bias) == 1:
             weights, bias = np.vstack([-weights, weights]) / 2, np.append(-bias, bias) / 2
         ascent, y = self._ascent, self._problem.y
-        ascent.weights = np.ascontiguousarray(self._frame.basis_weights(weights, bias))
+        ascent.weights = np.ascontiguousarray(self._basis.basis_weights(weights, bias))
         logs = log_softmax(ascent.scores(np.arange(len(y))), axis=1)
         return self._model(ascent.weights, -np.expm1(logs[np.arange(len(y)), y]), self.c)
 
@@ -100,5 +100,5 @@ class TextFit:
         rows = self._ascent.rows
         values = np.clip(_KEPT_SHARE * rows.x.nnz, _FEWEST_KEPT, _MOST_KEPT)
         count = max(1, int(values * len(rows.y) / rows.x.nnz))
-        parts = self._frame, sample_rows(rows, errors, count, self._problem.seed), Moves()
+        parts = self._basis, sample_rows(rows, errors, count, self._problem.seed), Moves()
         return CorrectableModel.of(weights, np.arange(weights.shape[1]), parts, float(c), count)

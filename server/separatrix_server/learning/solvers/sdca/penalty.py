@@ -18,8 +18,8 @@ from scipy.special import log_softmax
 
 from separatrix_server.learning.contract import HeldProbabilities, Problem, Step, Work
 from separatrix_server.learning.model import Model
-from separatrix_server.learning.solvers.dual.ascent import Ascent, scores_of
-from separatrix_server.learning.solvers.dual.frame import Frame
+from separatrix_server.learning.solvers.sdca.ascent import Ascent, scores_of
+from separatrix_server.learning.solvers.sdca.basis import Basis
 from separatrix_server.numerics.arrays import Array
 
 # The values tried, for rows of unit length and weight. Confidence rises only as log c, so ten rows
@@ -64,11 +64,11 @@ def _loss_and_excess(folds: list[_Fold], logs: list[Array]) -> tuple[float, floa
     return loss, confidence - (accuracy * count + 1) / (count + 2)
 
 
-def _folds(problem: Problem, frame: Frame, start: Ascent) -> list[_Fold]:
+def _folds(problem: Problem, basis: Basis, start: Ascent) -> list[_Fold]:
     """Only as many as hold enough rows. A held row whose class a fold cannot learn is left out."""
     if held := problem.held:
         ascent = start.on(start.active)
-        return [_Fold(ascent, frame.rows(held.x), np.arange(len(held.y)), held.y, held.weight)]
+        return [_Fold(ascent, basis.rows(held.x), np.arange(len(held.y)), held.y, held.weight)]
     folds = list[_Fold]()
     for train, rows in reversed(problem.splitter.folds(_FOLDS)):  # by time, the latest first
         rows = rows[np.isin(problem.y[rows], problem.y[train])]
@@ -97,11 +97,11 @@ def _best_step(losses: list[float], excesses: list[float]) -> float:
 
 
 def choose_penalty(
-    problem: Problem, frame: Frame, start: Ascent, snapshot: Callable[[Ascent, float], Model]
+    problem: Problem, basis: Basis, start: Ascent, snapshot: Callable[[Ascent, float], Model]
 ) -> Work[tuple[float, Ascent, HeldProbabilities | None]]:
     """c, to two digits, a state from which to fit all the rows, and held answers at that c."""
     unit = 1 / float(np.mean(problem.weight * start.norms))
-    if not (folds := _folds(problem, frame, start)):
+    if not (folds := _folds(problem, basis, start)):
         return float(f"{_UNTRIED * unit:.2g}"), start, None
     ascent, losses, excesses = folds[0].ascent, list[float](), list[float]()
     rows, answers = np.concatenate([fold.rows for fold in folds]), list[Array]()

@@ -7,9 +7,9 @@ smaller child's are built, while the larger child's are the parent's less those.
 `histograms` defines G, H and a reduction.
 """
 
-from separatrix_server.learning.solvers.trees import histograms, shards
-from separatrix_server.learning.solvers.trees.binning import Bins
-from separatrix_server.learning.solvers.trees.histograms import (
+from separatrix_server.learning.solvers.boosting import histograms, shards
+from separatrix_server.learning.solvers.boosting.binning import Bins
+from separatrix_server.learning.solvers.boosting.histograms import (
     OFFSETS,
     TIE,
     Gradients,
@@ -18,13 +18,13 @@ from separatrix_server.learning.solvers.trees.histograms import (
     hessian_of,
     is_splittable,
 )
-from separatrix_server.learning.solvers.trees.structure import FEATURE, LEFT, NO_GAPS, RIGHT, Record
-from separatrix_server.learning.solvers.trees.workspace import (
+from separatrix_server.learning.solvers.boosting.workspace import (
     SAMPLED,
     Round,
     TrainingSet,
     Workspace,
 )
+from separatrix_server.learning.solvers.trees.structure import FEATURE, LEFT, NO_GAPS, RIGHT, Record
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.numerics.jit import jit_inlined, jit_unmanaged
 from separatrix_server.numerics.random import draw

@@ -6,22 +6,22 @@ the rows are cut into shards.
 
 import numpy as np
 
-from separatrix_server.learning.solvers.trees import histograms
-from separatrix_server.learning.solvers.trees.binning import Bins, is_listed
-from separatrix_server.learning.solvers.trees.histograms import (
+from separatrix_server.learning.solvers.boosting import histograms
+from separatrix_server.learning.solvers.boosting.binning import Bins, is_listed
+from separatrix_server.learning.solvers.boosting.histograms import (
     Gradients,
     Rules,
     is_splittable,
     make_pair,
 )
-from separatrix_server.learning.solvers.trees.structure import LEFT, Record
-from separatrix_server.learning.solvers.trees.workspace import (
+from separatrix_server.learning.solvers.boosting.workspace import (
     OTHERS,
     SAMPLED,
     Round,
     TrainingSet,
     Workspace,
 )
+from separatrix_server.learning.solvers.trees.structure import LEFT, Record
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.numerics.jit import jit_inlined, jit_unmanaged
 from separatrix_server.numerics.random import uniform_at

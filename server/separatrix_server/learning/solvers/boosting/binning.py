@@ -17,8 +17,8 @@ import numpy as np
 from scipy.sparse import csc_array, csr_array
 
 from separatrix_server.learning.contract import Step, Work
+from separatrix_server.learning.solvers.boosting.packing import RUN_CELLS, Packed, pack
 from separatrix_server.learning.solvers.trees.discretise import in_feature_blocks
-from separatrix_server.learning.solvers.trees.packing import RUN_CELLS, Packed, pack
 from separatrix_server.learning.solvers.trees.structure import midpoints
 from separatrix_server.numerics.arrays import Array, Matrix
 from separatrix_server.numerics.intrinsics import COUNTED, count_at_most

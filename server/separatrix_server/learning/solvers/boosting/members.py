@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from separatrix_server.learning.solvers.trees.binning import Bins
-from separatrix_server.learning.solvers.trees.stopping import Plan
-from separatrix_server.learning.solvers.trees.workspace import TrainingSet
+from separatrix_server.learning.solvers.boosting.binning import Bins
+from separatrix_server.learning.solvers.boosting.stopping import Plan
+from separatrix_server.learning.solvers.boosting.workspace import TrainingSet
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.numerics.jit import jit_vectorised
-from separatrix_server.numerics.softmax import cross_entropy, exp, softmax
+from separatrix_server.numerics.softmax import cross_entropy, exp, log1p, softmax
 from separatrix_server.numerics.threads import blocks, in_threads
 
 _TASK_SCORES = 50_000  # whose softmax repays a hand-off to another thread; a round figure
-# log(1 + e) = 2 Σ s^n / n over odd n, with s = e / (2 + e). For e <= 1 these terms leave 1e-12.
-_LOG_SERIES = tuple(2 / n for n in range(21, 0, -2))
 
 
 class Members:
@@ -86,15 +84,9 @@ def _update(
 
 @jit_vectorised
 def _logistic(y: Array, scores: Array, residuals: Array, losses: Array) -> None:
-    """The residual and loss of two classes, of which the first has the score 0.
-
-    The logarithm is a series, since the C library's does not vectorise.
-    """
+    """Set the residuals and losses of two classes, of which the first has the score 0."""
     for row in range(len(y)):
         score = scores[row]
-        e = exp(-abs(score))
-        residuals[row] = (1.0 if score > 0 else e) / (1 + e) - y[row]
-        s, series = e / (2 + e), 0.0
-        for term in range(len(_LOG_SERIES)):
-            series = series * (s * s) + _LOG_SERIES[term]
-        losses[row] = max(-score if y[row] else score, 0.0) + s * series
+        odds = exp(-abs(score))  # of the less likely class
+        residuals[row] = (1.0 if score > 0 else odds) / (1 + odds) - y[row]
+        losses[row] = max(-score if y[row] else score, 0.0) + log1p(odds)

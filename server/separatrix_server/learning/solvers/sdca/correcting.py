@@ -14,8 +14,8 @@ from scipy.special import softmax
 from separatrix_server.learning.contract import Fit, Outcome, Parent, Problem, Report, Step
 from separatrix_server.learning.model import Model
 from separatrix_server.learning.models.correctable import CorrectableModel, Kept, Moves
-from separatrix_server.learning.solvers.dual.ascent import Ascent, Rows, fingerprints, scores_of
-from separatrix_server.learning.solvers.dual.fitting import sample_rows
+from separatrix_server.learning.solvers.sdca.ascent import Ascent, Rows, fingerprints, scores_of
+from separatrix_server.learning.solvers.sdca.fitting import sample_rows
 from separatrix_server.numerics.arrays import Array
 
 # Round figures, which trade an update's precision against its time and its size in the store.
@@ -34,19 +34,19 @@ _FEWEST_MOVES = 1 << 16  # which are never too many
 class _Update:
     def __init__(self, problem: Problem, parent: Parent, old: CorrectableModel) -> None:
         self._old, self._problem, planes = old, problem, problem.classes
-        moved = np.arange(len(old.frame.places)) if parent.places is None else parent.places
-        self._frame, kept = old.frame.widened(moved, problem.x.shape[1]), old.kept
+        moved = np.arange(len(old.basis.places)) if parent.places is None else parent.places
+        self._basis, kept = old.basis.widened(moved, problem.x.shape[1]), old.kept
         known = parent.positions[old.stored_arrays["class_of_plane"]]
         self._classes = np.append(known, np.setdiff1d(np.arange(planes), known))
         self._c = float(old.settings["c"])  # type: ignore[arg-type]
         self._cost = self._c / 2 if old.stored_arrays["base"].shape[1] == 2 else self._c
 
-        x = vstack([kept.matrix(self._frame.size), self._frame.rows(problem.x)], "csr")
+        x = vstack([kept.matrix(self._basis.size), self._basis.rows(problem.x)], "csr")
         y = np.append(kept.planes, np.argsort(self._classes)[problem.y]).astype(np.int32)
         self._new = np.arange(len(kept.planes), len(y))
         base, sampled = old.stored_arrays["base"], np.flatnonzero(kept.planes < 0)
         y[sampled] = ~np.arange(len(sampled))
-        weights = old.padded_base(self._frame.size, planes)
+        weights = old.padded_base(self._basis.size, planes)
         soft = np.zeros((len(sampled), planes), np.float32)
         answered = scores_of(x, sampled, weights)[:, : base.shape[1]]
         soft[:, : base.shape[1]] = softmax(answered, axis=1)
@@ -112,7 +112,7 @@ class _Update:
             base, kept, moves = self._ascent.weights.copy(), self._sample(most_kept), Moves()
         # A lone plane's c is twice the cost, so c changes with the number of planes in `base`.
         c = 2 * self._cost if base.shape[1] == 2 else self._cost
-        return CorrectableModel.of(base, self._classes, (self._frame, kept, moves), c, most_kept)
+        return CorrectableModel.of(base, self._classes, (self._basis, kept, moves), c, most_kept)
 
     def _sample(self, count: int) -> Kept:
         """Corrected rows are the likeliest to stay."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix_server.learning.solvers.trees.binning import Bins
+from separatrix_server.learning.solvers.boosting.binning import Bins
 from separatrix_server.numerics.arrays import Array
 
 # A bound on the histograms that a thread keeps. A leaf beyond it has both children's built.

@@ -8,10 +8,9 @@ import numpy as np
 
 from separatrix_server.learning.early_stopping import EarlyStopping
 from separatrix_server.learning.metrics.figures import Metric
-from separatrix_server.learning.sampling import Split, Splitter
+from separatrix_server.learning.sampling import Split
+from separatrix_server.learning.solvers.holdout import judge_held_rows
 from separatrix_server.numerics.arrays import Array, read_only
-
-_HELD_SHARE = 0.1  # as in scikit-learn's HistGradientBoostingClassifier
 
 
 class Plan(NamedTuple):
@@ -33,28 +32,6 @@ class Plan(NamedTuple):
         held = np.concatenate([split.held for split in splits])
         holders = np.arange(len(splits)).repeat([len(split.held) for split in splits])
         return Plan(read_only(y), read_only(weight), learns, held, holders, kept)
-
-
-def whole(rows: int) -> Split:
-    """The split that holds no row."""
-    return Split(np.arange(rows), np.empty(0, np.int64))
-
-
-def learning_every_class(y: Array, split: Split) -> Split:
-    """The split, with any class that only its held rows have moved to its training rows."""
-    train, held = split
-    is_learned = np.bincount(y[train], minlength=y.max() + 1) > 0
-    if not is_learned.all():
-        train, held = np.union1d(train, np.flatnonzero(~is_learned[y])), held[is_learned[y[held]]]
-    return Split(train, held) if len(held) else whole(len(y))
-
-
-def stopping_split(splitter: Splitter) -> Split:
-    """The rows that a lone member learns from, and those that tell it when to stop.
-
-    An encoding that reads labels asks too, so that it can keep the held labels out of the features.
-    """
-    return learning_every_class(splitter.y, splitter.holdout(_HELD_SHARE))
 
 
 class BestRound:
@@ -86,20 +63,14 @@ class BestRound:
         is_best = True
         if len(losses):
             log_loss = float(self._shares @ losses)
-            metrics = metrics | {"holdout_loss": log_loss}
+            loss, held = judge_held_rows(
+                self._metric, self._y, self._weight, log_loss, probabilities
+            )
+            metrics = metrics | held
             is_best = self._stopping.improved(log_loss, by=self._least_gain)
-            if not math.isnan(loss := self._named_loss(probabilities)):
-                value = loss if self._metric.lower_is_better else -loss
-                metrics[f"holdout_{self._metric.name}"] = value
-                if is_best := (loss, log_loss) < self._lowest:
-                    self._lowest = loss, log_loss
-                    self._stopping.wait_again()
+            if loss is not None and (is_best := (loss, log_loss) < self._lowest):
+                self._lowest = loss, log_loss
+                self._stopping.wait_again()
         if is_best:
             self.number, self.metrics = number, metrics
         return metrics
-
-    def _named_loss(self, probabilities: Callable[[], Array]) -> float:
-        """NaN if no other metric was named, or if the held rows leave it undefined."""
-        if not self._metric.named or self._metric.name == "log_loss":
-            return math.nan
-        return self._metric.loss(self._y, self._weight, probabilities())
