@@ -5,8 +5,11 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from separatrix_server.learning.metrics.figures import ClassFigures
-from separatrix_server.learning.metrics.streamed_figures import Block, StreamedClassFigures
+from separatrix_server.learning.metrics.figures import Block, ClassFigures, NumberFigures
+from separatrix_server.learning.metrics.streamed_figures import (
+    StreamedClassFigures,
+    StreamedNumberFigures,
+)
 from separatrix_server.learning.metrics.uncertainty import interval
 
 
@@ -45,6 +48,20 @@ def test_blocks_give_the_figures_of_the_whole(classes, positive, digits, weighte
     # Where a step of a curve falls on a row exactly, rounding chooses between it and the next.
     for ours, theirs in zip(streamed.ranking.curves(), whole.ranking.curves(), strict=True):
         np.testing.assert_allclose(ours[:2], theirs[:2], atol=1e-10 if weighted else 0.01)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-200, 1e200])
+def test_blocks_give_the_regression_figures_of_the_whole(unit):
+    rows = Rows(5001, 2, 12, True)
+    rows.truth, rows.answers = rows.truth * unit, rows.scores[:, 1] * unit
+    rows.weight[:2000] = 0
+    whole = NumberFigures(rows.truth, rows.weight, rows.answers)
+    streamed = StreamedNumberFigures(rows)
+    for name in whole.NAMES:
+        ours, theirs = (
+            [f.value(name), f.baseline(name), *interval(f, name)] for f in (streamed, whole)
+        )
+        np.testing.assert_allclose(ours, theirs, rtol=1e-10)
 
 
 def test_a_row_takes_few_bytes():

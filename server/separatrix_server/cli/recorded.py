@@ -22,9 +22,8 @@ from separatrix_server.cli.files.options import LabelOptions
 from separatrix_server.cli.files.reading import Batch
 from separatrix_server.cli.scoring import counts_of
 from separatrix_server.features.column_reader import ColumnReader
-from separatrix_server.learning.metrics.figures import leads
+from separatrix_server.learning.metrics.figures import Block, leads
 from separatrix_server.learning.metrics.streamed_figures import (
-    Block,
     StreamedClassFigures,
     StreamedNumberFigures,
 )

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from separatrix_server.learning.metrics.ranking import Curve, Ranking, within_class
+from separatrix_server.learning.metrics.ranking import Curve, JointRanking, Ranking, within_class
 from separatrix_server.numerics.arrays import Array
 
 MAX_CONFUSION_CLASSES = 500
@@ -38,15 +38,19 @@ class Metric(NamedTuple):
         """A value of the metric, negated if need be so that lower is better."""
         return value if self.lower_is_better else -value
 
-    def loss(self, truth: Array, weight: Array, probabilities: Array) -> float:
-        """`as_loss` of the metric of (rows, classes) probabilities, or NaN if it is undefined."""
+    def figures(self, truth: Array, weight: Array, probabilities: Array) -> "ClassFigures":
+        """The figures of (rows, classes) probabilities, and of their likeliest labels."""
         classes, block = probabilities.shape[1], (probabilities.argmax(1), probabilities)
         positive = self.positive if classes == 2 else None
-        figures = ClassFigures(truth, weight, classes, positive, lambda: [block], True)
-        return self.as_loss(figures.value(self.name))
+        return ClassFigures(truth, weight, classes, positive, lambda: [block], True)
+
+    def loss(self, truth: Array, weight: Array, probabilities: Array) -> float:
+        """`as_loss` of the metric of (rows, classes) probabilities, or NaN if it is undefined."""
+        return self.as_loss(self.figures(truth, weight, probabilities).value(self.name))
 
 
 def keeps_scores(rows: int, classes: int) -> bool:
+    """Whether `ClassFigures` keeps the scores of so many rows in memory."""
     return rows * classes <= _KEPT_SCORES or classes <= _KEPT_CLASSES
 
 
@@ -59,7 +63,7 @@ class Figures(ABC):
 
     @abstractmethod
     def value(self, name: str) -> float:
-        """It is not finite where the metric is undefined."""
+        """The value of a metric, which is not finite where the metric is undefined."""
 
     @abstractmethod
     def influence(self, name: str) -> Array:
@@ -69,9 +73,9 @@ class Figures(ABC):
     def baseline(self, name: str) -> float:
         """The value of a metric for one answer to every row: the commonest class, or the mean."""
 
+    @abstractmethod
     def unit_shares(self, name: str) -> Array:
-        """How much each row counts for in a metric."""
-        return self.share
+        """(rows,) how much each row counts for in a metric."""
 
     @property
     def has_one_answer(self) -> bool:
@@ -81,55 +85,97 @@ class Figures(ABC):
         return {name: value for name in names if math.isfinite(value := self.value(name))}
 
     def mean(self, values: Array) -> float:
-        """Dividing last keeps a ratio of counts exact."""
+        """The weighted mean of the rows' values. Dividing last keeps a ratio of counts exact."""
         return float(np.sum(values * self.weight) / self.weight.sum())
 
-    def influence_on_mean(self, values: Array) -> Array:
-        influence: Array = self.share * (values - self.mean(values))
-        return influence
+
+def concatenated(parts: Iterable[Array], rows: int) -> Array:
+    """As `np.concatenate`, which would hold all the parts at once."""
+    whole, start = np.empty(rows), 0
+    for part in parts:
+        whole[start : (start := start + len(part))] = part
+    return whole
+
+
+class Block(NamedTuple):
+    """Some consecutive rows, with their answers. A regression needs no flags or scores."""
+
+    truth: Array
+    weight: Array
+    answers: Array
+    flags: Array = np.empty(0)  # a bit for each thing that is counted of an answer, below 256
+    scores: Array = np.empty(0)  # (rows, classes asked for) probabilities, or else `leads`
 
 
 class NumberFigures(Figures):
-    """The metrics of a regression."""
+    """The metrics of a regression. Each is a sum over blocks, of which rows in memory are one."""
 
     NAMES = ("rmse", "r2", "mae")
 
-    @np.errstate(all="ignore")
     def __init__(self, truth: Array, weight: Array, answers: Array) -> None:
         super().__init__(truth, weight, answers)
-        counted = weight > 0
-        self._errors = np.where(counted, truth - answers, 0)
+        self._measure(lambda: [Block(truth, weight, answers)], len(truth))
+
+    @np.errstate(all="ignore")
+    def _measure(self, blocks: Callable[[], Iterable[Block]], rows: int) -> None:
+        self._blocks, self._rows = blocks, rows
+        self._total = math.fsum(block.weight.sum() for block in blocks())
         # Measured from one of its values, a constant target has a spread of exactly 0, and no R².
-        shifted = np.where(counted, truth - truth[counted.argmax()], 0)
-        self._deviations = np.where(counted, shifted - self.mean(shifted), 0)
+        firsts = (b.truth[(b.weight > 0).argmax()] for b in blocks() if b.weight.any())
+        self._origin, self._centre = next(firsts, 0.0), 0.0
+        self._centre = self._mean_of(self._deviations)
         self._rmse, self._spread = map(self._root_mean_square, (self._errors, self._deviations))
 
-    def _root_mean_square(self, values: Array) -> np.float64:
-        """Squares are in units of the largest value, so that they neither overflow nor vanish."""
-        unit = np.float64(np.abs(values).max() or 1)
-        return unit * math.sqrt(self.mean(np.square(values / unit)))
+    def _errors(self, block: Block) -> Array:
+        return np.where(block.weight > 0, block.truth - block.answers, 0)
+
+    def _deviations(self, block: Block) -> Array:
+        return np.where(block.weight > 0, block.truth - self._origin - self._centre, 0)
+
+    def _mean_of(self, values_of: Callable[[Block], Array]) -> float:
+        return float(sum(np.sum(values_of(b) * b.weight) for b in self._blocks()) / self._total)
+
+    def _root_mean_square(self, values_of: Callable[[Block], Array]) -> np.float64:
+        """Squares are in units of a block's largest value, so they neither overflow nor vanish."""
+        roots = []
+        for block in self._blocks():
+            values = values_of(block)
+            unit = np.abs(values).max() or 1
+            squares = np.sum(np.square(values / unit) * block.weight)
+            roots.append(unit * math.sqrt(squares / self._total))
+        return np.float64(math.hypot(*roots))
 
     @np.errstate(all="ignore")
     def value(self, name: str) -> float:
         if name == "mae":
-            return self.mean(np.abs(self._errors))
+            return self._mean_of(lambda block: np.abs(self._errors(block)))
         values = {"rmse": self._rmse, "r2": 1 - (self._rmse / self._spread) ** 2}
         return float(values.get(name, math.nan))
 
     @np.errstate(all="ignore")
     def influence(self, name: str) -> Array:
-        if name == "mae":
-            return self.influence_on_mean(np.abs(self._errors))
-        relative = self.influence_on_mean(np.square(self._errors / (self._rmse or 1)))
-        if name == "rmse":
-            return relative * (self._rmse / 2)
-        of_spread = self.influence_on_mean(np.square(self._deviations / self._spread))
-        influence: Array = (of_spread - relative) * (self._rmse / self._spread) ** 2
-        return influence
+        value = self.value(name)
+
+        def derivatives(block: Block) -> Array:
+            errors = self._errors(block)
+            if name == "mae":
+                return np.subtract(np.abs(errors), value)
+            of_error = np.square(errors / (self._rmse or 1))
+            if name == "rmse":
+                return np.multiply(of_error - 1, value / 2)
+            of_spread = np.square(self._deviations(block) / self._spread)
+            return np.multiply(of_spread - of_error, (self._rmse / self._spread) ** 2)
+
+        parts = (block.weight / self._total * derivatives(block) for block in self._blocks())
+        return concatenated(parts, self._rows)
+
+    def unit_shares(self, name: str) -> Array:
+        return concatenated((block.weight / self._total for block in self._blocks()), self._rows)
 
     def baseline(self, name: str) -> float:
-        mae = self.mean(np.abs(self._deviations))
-        return {"rmse": float(self._spread), "r2": 0.0, "mae": mae}[name]
+        if name == "mae":
+            return self._mean_of(lambda block: np.abs(self._deviations(block)))
+        return {"rmse": float(self._spread), "r2": 0.0}[name]
 
 
 def _ratio(part: Array, whole: Array) -> Array:
@@ -176,7 +222,8 @@ class ClassFigures(Figures):
             known = true < scores.shape[1]
             labels.append(answered)
             own.append(np.where(known, scores[np.arange(len(true)), true * known], -np.inf))
-            self._kept += [scores] * keeps_scores(len(truth), scores.shape[1])
+            if keeps_scores(len(truth), scores.shape[1]):
+                self._kept.append(scores)
         super().__init__(truth.astype(np.int64), weight, np.concatenate(labels))
         self._own_scores = np.concatenate(own)
         self.support: Array = np.bincount(truth, weight, classes)
@@ -190,7 +237,7 @@ class ClassFigures(Figures):
 
     @cached_property
     def ranked_classes(self) -> Array:
-        """Those whose AUC counts: none, unless there is weight both in and outside them."""
+        """The classes whose AUC counts. Each needs weight both in and outside it."""
         present = np.flatnonzero(self.support)
         if len(present) < 2:
             return present[:0]
@@ -202,21 +249,23 @@ class ClassFigures(Figures):
             return None
         shares = self.support / self.support.sum()
         with np.errstate(all="ignore"):
-            return Ranking(self.truth, self.share, shares, ranked, self._own_scores, self._scores)
+            return JointRanking(
+                self.truth, self.share, shares, ranked, self._own_scores, self._scores
+            )
 
     @cached_property
-    def _claimed(self) -> Array:
+    def _predicted(self) -> Array:
         return np.bincount(self.answers, self.weight, len(self.support))
 
     @cached_property
     def per_class(self) -> dict[str, Array]:
-        """Each is (classes,). A ratio with nothing to divide by is 0."""
+        """The (classes,) precision, recall and F1. A ratio with nothing to divide by is 0."""
         right = self.weight * (self.truth == self.answers)
         hits = np.bincount(self.truth, right, len(self.support))
         return {
-            "precision": _ratio(hits, self._claimed),
+            "precision": _ratio(hits, self._predicted),
             "recall": _ratio(hits, self.support),
-            "f1": _ratio(hits, self.support / 2 + self._claimed / 2),
+            "f1": _ratio(hits, self.support / 2 + self._predicted / 2),
         }
 
     def confusion(self) -> Array | None:
@@ -227,18 +276,18 @@ class ClassFigures(Figures):
         return np.bincount(cells, self.weight, classes**2).reshape(classes, classes)
 
     def _probability_sums(self) -> tuple[float, Array]:
-        """The Brier score's sum, and (3, bins) each bin's rows, probabilities and right claims."""
+        """The Brier score's sum, and (3, bins) each bin's weight, probabilities and hits."""
         sums, squares, start = np.zeros((3, _RELIABILITY_BINS)), 0.0, 0
         for block in self._scores():
             rows = slice(start, start := start + len(block))
             share, truth = self.share[rows], self.truth[rows]
             own = np.maximum(self._own_scores[rows], 0)
             squares += share @ (np.einsum("ij,ij->i", block, block) - 2 * own + 1)
-            claim = block.argmax(1) if self.positive is None else self.positive
-            stated = block[np.arange(len(block)), claim]
+            label = block.argmax(1) if self.positive is None else self.positive
+            stated = block[np.arange(len(block)), label]
             # A bin includes its upper edge, as in scikit-learn's calibration_curve.
             bins = np.searchsorted(np.linspace(0, 1, _RELIABILITY_BINS + 1)[1:-1], stated)
-            for total, values in zip(sums, (1, stated, truth == claim), strict=True):
+            for total, values in zip(sums, (1, stated, truth == label), strict=True):
                 total += np.bincount(bins, share * values, _RELIABILITY_BINS)
         return squares, sums
 
@@ -266,7 +315,7 @@ class ClassFigures(Figures):
 
     def _averaged(self, name: str) -> Array:
         """(classes,) how much each class counts for in a metric that is a mean over classes."""
-        counts: Array = self.support + self._claimed > 0
+        counts: Array = self.support + self._predicted > 0
         if name == "f1":
             counts = (np.arange(len(self.support)) == self.positive) & (self.support > 0)
         elif name == "balanced_accuracy":
@@ -298,7 +347,7 @@ class ClassFigures(Figures):
     @np.errstate(all="ignore")
     def influence(self, name: str) -> Array:
         if (values := self.row_values(name)) is not None:
-            return self.influence_on_mean(values)
+            return np.multiply(self.share, values - self.value(name))
         if name in ("auc", "pr_auc") and (ranking := self.ranking):
             return (
                 ranking.auc_influence() if name == "auc" else ranking.average_precision_influence()
@@ -307,8 +356,8 @@ class ClassFigures(Figures):
         if name == "balanced_accuracy":
             recalls = self.per_class["recall"][self.truth]
             influence = within_class(right, recalls, self.value(name), self._class_share())
-        else:  # F1 = 2 hits / (support + claimed), and a row is in one support and one claim
-            f1, rate = self.per_class["f1"], _ratio(counts, self.support + self._claimed)
+        else:  # F1 = 2 hits / (support + predicted), and a row counts for one class in each
+            f1, rate = self.per_class["f1"], _ratio(counts, self.support + self._predicted)
             sides = ((right - f1[side]) * rate[side] for side in (self.truth, self.answers))
             influence = self.weight * sum(sides)
         return influence / int(counts.sum())

@@ -1,10 +1,12 @@
 """How well scores rank each class's rows above the others: AUC, average precision and their curves.
 
-Only a class's own rows are sorted. The other rows are counted into the places between them, so they
-can come in blocks, and memory grows with the rows and not with rows × classes.
+Each of a class's own rows is a "place": a threshold, at that row's score. Every figure is made from
+the rates at the places. `JointRanking` finds those for all classes in one reading of the scores,
+and `StreamedRanking` for one class at a time, in less memory.
 """
 
-from collections.abc import Callable, Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,8 @@ from separatrix_server.numerics.arrays import Array
 from separatrix_server.numerics.jit import jit
 
 CURVE_POINTS = 101  # one for each hundredth of recall
+# A ROC curve also has its two ends, and that of one class has two corners at each place.
+MEAN_RECALLS, ROC_PLACES = CURVE_POINTS - 2, CURVE_POINTS // 2 - 1
 _SEARCHES_AT_ONCE = 256  # a round figure, at which their state stays in the first-level cache
 
 
@@ -23,8 +27,73 @@ class Curve(NamedTuple):
     shares: Array = np.empty(0)
 
 
-class Ranking:
-    """One-vs-rest rankings, for each of the `ranked` classes, whose figures are averaged.
+class Places(NamedTuple):
+    """Some places, with the rates above each, and down to and including it."""
+
+    keys: Array  # negated scores, so that the best sorts first
+    recall_above: Array
+    recall: Array
+    false_above: Array  # the false positive rate
+    false: Array
+    precision: Array
+    predicted: Array  # the weight of all the rows that score at least as much
+
+    @classmethod
+    def of(
+        cls,
+        keys: Array,
+        recalls: Sequence[Array],
+        false_rates: Sequence[Array],
+        support: Array | float,
+        others: Array | float,
+    ) -> "Places":
+        """Both rates are (above, including). `support` and `others` are what they are shares of."""
+        hits = recalls[1] * support
+        predicted = hits + false_rates[1] * others
+        return cls._make((keys, *recalls, *false_rates, hits / predicted, predicted))
+
+    @property
+    def placement(self) -> Array:
+        """The share of the other rows that each outscores. A tie is half. The mean is the AUC."""
+        return 1 - (self.false_above + self.false) / 2
+
+    def precision_slopes(self, shares: Array) -> tuple[Array, Array]:
+        """The derivatives of share × precision by the weight of a row that scores at least as much.
+
+        They are what it loses for a row of another class, and what it gains for one of its own.
+        """
+        slope = shares / self.predicted
+        return slope * self.precision, slope * (1 - self.precision)
+
+
+class Ranking(ABC):
+    """One-vs-rest rankings, for each of the ranked classes, whose figures are averaged."""
+
+    auc: float
+    average_precision: float
+    _ranked: Array  # rising class indices
+    _places: Places  # class by class, the best first: at least those that the curves can choose
+    _class: Array  # of each of those
+
+    @abstractmethod
+    def auc_influence(self) -> Array:
+        """The placements of DeLong et al. (1988), centred and weighted. See `uncertainty`."""
+
+    @abstractmethod
+    def average_precision_influence(self) -> Array:
+        """Each row's influence, through the precision at every place that it ties or outscores."""
+
+    def curves(self) -> tuple[Curve, Curve]:
+        """The ROC curve and the precision-recall curve."""
+        if len(self._ranked) == 1:
+            return _own_curves(self._places)
+        return _mean_curves(self._places, self._class, self._ranked)
+
+
+class JointRanking(Ranking):
+    """Ranks all the classes at once, with memory that grows with the rows and not rows × classes.
+
+    Only a class's own rows are sorted. The other rows are counted into the gaps between them.
 
     `own_scores` is (rows,), each row's score for its true class. `blocks` gives the (rows, classes)
     scores in consecutive blocks. Each ranked class needs weight both in and outside it.
@@ -45,23 +114,18 @@ class Ranking:
         is_ranked[ranked] = True
         rows = np.flatnonzero(is_ranked[truth] & (weight > 0))
         rows = rows[np.argsort(-own_scores[rows])]
-        # From here on, a "place" is an index into these rows: class by class, the best first.
-        self._rows = rows[np.argsort(truth[rows], kind="stable")]
+        self._rows = rows[np.argsort(truth[rows], kind="stable")]  # that of each place
         self._class, self._keys = truth[self._rows], -own_scores[self._rows]
         self._starts = np.searchsorted(self._class, np.arange(len(support) + 1))
-        self._share = weight[self._rows] / support[self._class]
-        # With each place's score as a threshold: the rates above it, and down to and including it.
-        self._recall_above, self._recall = self._running(self._share)
-        passed = self._recall / self._others[self._class]
-        self._beaten, level, below = self._place_others(passed / 2, passed / 2)
-        self._false_above = self._running(below)[1] / self._others[self._class]
-        self._false = self._running(level)[1] / self._others[self._class]
-        hits = self._recall * support[self._class]
-        self._claimed = hits + self._false * self._others[self._class]
-        self._precision = hits / self._claimed
-        self._placement = 1 - (self._false_above + self._false) / 2
-        self.auc = min(1.0, float(self._share @ self._placement) / len(ranked))
-        self.average_precision = min(1.0, float(self._share @ self._precision) / len(ranked))
+        own, others = support[self._class], self._others[self._class]
+        self._share = weight[self._rows] / own
+        recalls = self._running(self._share)
+        half_passed = recalls[1] / others / 2
+        self._beaten, level, below = self._place_others(half_passed, half_passed)
+        false_rates = [self._running(weights)[1] / others for weights in (below, level)]
+        self._places = Places.of(self._keys, recalls, false_rates, own, others)
+        self.auc = min(1.0, float(self._share @ self._places.placement) / len(ranked))
+        self.average_precision = min(1.0, float(self._share @ self._places.precision) / len(ranked))
 
     def _running(self, values: Array) -> tuple[Array, Array]:
         """Sums within each class: over the places that score higher, and at least as high."""
@@ -88,61 +152,57 @@ class Ranking:
         return influence
 
     def auc_influence(self) -> Array:
-        """See `uncertainty`. These are the placements of DeLong et al. (1988), centred."""
-        areas = self._class_means(self._placement)
+        placement = self._places.placement
+        areas = self._class_means(placement)
         rates = np.divide(areas, self._others, out=np.zeros_like(areas), where=areas > 0)
         influence = self._less_other_classes(self._beaten, rates)
-        means = areas[self._class]
-        influence[self._rows] += within_class(self._placement, means, self.auc, self._share)
+        influence[self._rows] += within_class(placement, areas[self._class], self.auc, self._share)
         return influence / len(self._ranked)
 
     def average_precision_influence(self) -> Array:
-        """A row counts in the precision at every place that it is level with or above."""
-        slope = self._share / self._claimed
-        lost, gained = slope * self._precision, slope * (1 - self._precision)
+        precision = self._places.precision
+        lost, gained = self._places.precision_slopes(self._share)
         totals = np.bincount(self._class, lost, len(self._support))
         spared = self._place_others(self._running(lost)[1], np.zeros(len(lost)))[0]
         influence = self._less_other_classes(spared, totals)
         gains = np.bincount(self._class, gained)[self._class] - self._running(gained)[0]
-        means = self._class_means(self._precision)[self._class]
-        own = within_class(self._precision, means, self.average_precision, self._share)
+        means = self._class_means(precision)[self._class]
+        own = within_class(precision, means, self.average_precision, self._share)
         influence[self._rows] += own + self._weight[self._rows] * gains
         return influence / len(self._ranked)
 
-    def curves(self) -> tuple[Curve, Curve]:
-        """The ROC curve and the precision-recall curve."""
-        return self._own_curves() if len(self._ranked) == 1 else self._mean_curves()
 
-    def _own_curves(self) -> tuple[Curve, Curve]:
-        """Points of one class's curves, spread evenly along each."""
-        thresholds = -self._keys
-        # Just above a place's score, the other rows down to it count, and it does not.
-        corners = [
-            (self._false_above, self._false),
-            (self._recall_above, self._recall),
-            (np.nextafter(thresholds, np.inf), thresholds),
-        ]
-        places = _spread(self._false + self._recall, CURVE_POINTS // 2 - 1)
-        x, y, at = (np.column_stack((a[places], b[places])).ravel() for a, b in corners)
-        roc = Curve(np.r_[0, x, 1], np.r_[0, y, 1], np.r_[np.inf, at, -np.inf])
-        places = _spread(self._recall, CURVE_POINTS)
-        return roc, Curve(self._recall[places], self._precision[places], thresholds[places])
-
-    def _mean_curves(self) -> tuple[Curve, Curve]:
-        """At each recall, the mean over classes of the false positive rate and of the precision."""
-        recall = np.linspace(0, 1, CURVE_POINTS - 2)
-        # Recall is at most 1, so adding twice the class makes one rising list of every class's.
-        places = np.searchsorted(2 * self._class + self._recall, 2 * self._ranked[:, None] + recall)
-        places = np.minimum(places, self._starts[self._ranked + 1, None] - 1)
-        low, high = self._recall_above[places], self._recall[places]
-        # Through a tie, the ROC curve is a straight line.
-        part = np.divide(recall - low, high - low, out=np.ones_like(low), where=high > low)
-        false = self._false_above[places] * (1 - part) + self._false[places] * part
-        roc = Curve(np.r_[0, false.mean(0), 1], np.r_[0, recall, 1])
-        return roc, Curve(recall, self._precision[places].mean(0))
+def _own_curves(places: Places) -> tuple[Curve, Curve]:
+    """Points of one class's curves, spread evenly along each."""
+    thresholds = -places.keys
+    # Just above a place's score, the other rows down to it count, and it does not.
+    corners = [
+        (places.false_above, places.false),
+        (places.recall_above, places.recall),
+        (np.nextafter(thresholds, np.inf), thresholds),
+    ]
+    at = _evenly_spaced(places.false + places.recall, ROC_PLACES)
+    x, y, cuts = (np.column_stack((above[at], level[at])).ravel() for above, level in corners)
+    roc = Curve(np.r_[0, x, 1], np.r_[0, y, 1], np.r_[np.inf, cuts, -np.inf])
+    at = _evenly_spaced(places.recall, CURVE_POINTS)
+    return roc, Curve(places.recall[at], places.precision[at], thresholds[at])
 
 
-def _spread(rising: Array, most: int) -> Array:
+def _mean_curves(places: Places, classes: Array, ranked: Array) -> tuple[Curve, Curve]:
+    """At each recall, the mean over classes of the false positive rate and of the precision."""
+    recall = np.linspace(0, 1, MEAN_RECALLS)
+    # Recall is at most 1, so adding twice the class makes one rising list of every class's.
+    at = np.searchsorted(2 * classes + places.recall, 2 * ranked[:, None] + recall)
+    at = np.minimum(at, np.searchsorted(classes, ranked, "right")[:, None] - 1)
+    low, high = places.recall_above[at], places.recall[at]
+    # Through a tie, the ROC curve is a straight line.
+    part = np.divide(recall - low, high - low, out=np.ones_like(low), where=high > low)
+    false = places.false_above[at] * (1 - part) + places.false[at] * part
+    roc = Curve(np.r_[0, false.mean(0), 1], np.r_[0, recall, 1])
+    return roc, Curve(recall, places.precision[at].mean(0))
+
+
+def _evenly_spaced(rising: Array, most: int) -> Array:
     """The indices of at most so many different values, evenly spread from the first to the last."""
     if len(rising) <= most:
         return np.flatnonzero(np.diff(rising, prepend=-1))
@@ -159,7 +219,7 @@ def within_class(values: Array, class_means: Array, overall: float, share: Array
 
 
 def sum_of_others(values: Array) -> Array:
-    """Summed from both sides, since the total less a large value would lose a small one."""
+    """For each value, the sum of the rest. The total less a large value would lose a small one."""
     others = np.zeros(len(values))
     others[1:] = values[:-1].cumsum()
     others[:-1] += values[:0:-1].cumsum()[::-1]

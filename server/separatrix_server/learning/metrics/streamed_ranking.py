@@ -4,11 +4,18 @@ One class is ranked at a time, with a score and a weight for each row in memory.
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from separatrix_server.learning.metrics.ranking import CURVE_POINTS, Ranking, within_class
+from separatrix_server.learning.metrics.ranking import (
+    CURVE_POINTS,
+    MEAN_RECALLS,
+    ROC_PLACES,
+    Places,
+    Ranking,
+    within_class,
+)
 from separatrix_server.numerics.arrays import Array
 
 # For a class, consecutive blocks of the rows' true classes, weights, and scores for that class.
@@ -28,30 +35,17 @@ class _Sorted:
         np.cumsum(self.sums, out=self.sums)
         self.total = float(self.sums[-1])
 
-    def around(self, keys: Array) -> tuple[Array, Array]:
-        """The weight that outscores each key, and that which scores at least as much."""
+    def rates(self, keys: Array) -> tuple[Array, Array]:
+        """The share of the weight that outscores each key, and that which at least ties it."""
         order, found = keys.argsort(), np.empty((2, len(keys)))  # sorted keys are found sooner
-        found[0, order] = self.sums[self.keys.searchsorted(keys[order])]
-        found[1, order] = self.sums[self.keys.searchsorted(keys[order], "right")]
+        found[0, order] = self.sums[self.keys.searchsorted(keys[order])] / self.total
+        found[1, order] = self.sums[self.keys.searchsorted(keys[order], "right")] / self.total
         return found[0], found[1]
 
 
-class _Places(NamedTuple):
-    """Some of a class's own rows, with the rates above each and down to and including it."""
-
-    keys: Array
-    recall_above: Array
-    recall: Array
-    false_above: Array
-    false: Array
-    precision: Array
-
-    @property
-    def placement(self) -> Array:
-        return 1 - (self.false_above + self.false) / 2
-
-
 class _OneClass:
+    """A class's own rows and the other rows, sorted at the two ends of one array."""
+
     def __init__(self, blocks: Iterator[tuple[Array, Array, Array]], label: int, rows: int) -> None:
         pairs, own, others = np.empty(rows + 2, complex), 1, rows + 2
         for truth, weight, scores in blocks:
@@ -61,64 +55,55 @@ class _OneClass:
             pairs[others - len(theirs) : others], others = theirs, others - len(theirs)
         self.own, self.others = _Sorted(pairs[:own]), _Sorted(pairs[others - 1 :])
 
-    def places(self, keys: Array) -> _Places:
-        (above, hits), (false_above, false) = self.own.around(keys), self.others.around(keys)
-        recalls = above / self.own.total, hits / self.own.total
-        rates = false_above / self.others.total, false / self.others.total
-        return _Places(keys, *recalls, *rates, hits / (hits + false))
+    def places(self, keys: Array) -> Places:
+        support, others = self.own.total, self.others.total
+        return Places.of(keys, self.own.rates(keys), self.others.rates(keys), support, others)
 
-    def all_places(self) -> Iterator[tuple[slice, Array, _Places]]:
+    def all_places(self) -> Iterator[tuple[slice, Array, Places]]:
         """In blocks: their indices, their shares of the class's weight, and their rates."""
         for start in range(0, len(self.own.keys), _PLACES_AT_ONCE):
             at = slice(start, start + _PLACES_AT_ONCE)
             shares = np.diff(self.own.sums[start : at.stop + 1]) / self.own.total
             yield at, shares, self.places(self.own.keys[at])
 
-    def summary(self) -> tuple[float, float, _Places]:
+    def summary(self) -> tuple[float, float, Places]:
         """The AUC, the average precision, and the places that `Ranking.curves` can choose."""
         keys, area, precision = self.own.keys, 0.0, 0.0
         along_roc = np.empty(len(keys))
         for at, shares, places in self.all_places():
-            area, precision = (
-                area + shares @ places.placement,
-                precision + shares @ places.precision,
-            )
+            area += shares @ places.placement
+            precision += shares @ places.precision
             along_roc[at] = places.false + places.recall
         if len(keys) > CURVE_POINTS:
             first = self.places(keys[:1]).recall[0]
-            recalls = np.r_[
-                np.linspace(first, 1, CURVE_POINTS), np.linspace(0, 1, CURVE_POINTS - 2)
-            ]
-            steps = np.linspace(along_roc[0], along_roc[-1], CURVE_POINTS // 2 - 1)
+            recalls = np.r_[np.linspace(first, 1, CURVE_POINTS), np.linspace(0, 1, MEAN_RECALLS)]
+            steps = np.linspace(along_roc[0], along_roc[-1], ROC_PLACES)
             chosen = self.own.sums[1:].searchsorted(recalls * self.own.total)
             keys = keys.take(np.sort(np.r_[chosen, along_roc.searchsorted(steps)]), mode="clip")
         return area, precision, self.places(keys.copy())
 
     def precision_slopes(self) -> Array:
-        """(2, places + 1) what those from each place on lose for another's row, gain for an own."""
+        """The (2, places + 1) sums of `Places.precision_slopes`, from each place to the last."""
         slopes = np.zeros((2, len(self.own.keys) + 1))
         for at, shares, places in self.all_places():
-            slope = shares * places.precision / (places.recall * self.own.total)
-            slopes[:, :-1][:, at] = slope * places.precision, slope * (1 - places.precision)
+            slopes[:, :-1][:, at] = places.precision_slopes(shares)
         for backwards in slopes[:, ::-1]:
             np.cumsum(backwards, out=backwards)
         return slopes
 
 
 class StreamedRanking(Ranking):
-    """It keeps only the places that the curves need, and reads the rows again for an influence."""
+    """Keeps only the places that the curves need, and reads the rows again for an influence."""
 
-    def __init__(self, scores: ClassScores, rows: int, ranked: Array, classes: int) -> None:
+    def __init__(self, scores: ClassScores, rows: int, ranked: Array) -> None:
         self._scores, self._count, self._ranked = scores, rows, ranked
         self._areas, self._precisions, kept = zip(
             *(_OneClass(scores(label), label, rows).summary() for label in ranked), strict=True
         )
         self.auc = min(1.0, float(np.mean(self._areas)))
         self.average_precision = min(1.0, float(np.mean(self._precisions)))
-        self._keys, self._recall_above, self._recall, *rest = np.concatenate(kept, axis=1)
-        self._false_above, self._false, self._precision = rest
+        self._places = Places._make(np.concatenate(kept, axis=1))
         self._class = np.repeat(ranked, [len(places.keys) for places in kept])
-        self._starts = np.searchsorted(self._class, np.arange(classes + 1))
 
     def _influence(self, add: Callable[[Array, int, float], None], means: tuple[float]) -> Array:
         influence = np.zeros(self._count)
@@ -138,9 +123,9 @@ class StreamedRanking(Ranking):
         def add(influence: Array, label: int, area: float) -> None:
             one = _OneClass(self._scores(label), label, self._count)
             for part, keys, weight, is_own in self._blocks_of(influence, label):
-                beaten = np.add(*one.own.around(keys[~is_own])) / (2 * one.own.total)
+                beaten = np.add(*one.own.rates(keys[~is_own])) / 2
                 part[~is_own] += weight[~is_own] / one.others.total * (beaten - area)
-                placement = 1 - np.add(*one.others.around(keys[is_own])) / (2 * one.others.total)
+                placement = 1 - np.add(*one.others.rates(keys[is_own])) / 2
                 shares = weight[is_own] / one.own.total
                 part[is_own] += within_class(placement, np.array(area), self.auc, shares)
 

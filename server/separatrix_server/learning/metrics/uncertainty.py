@@ -32,7 +32,7 @@ class Difference(NamedTuple):
 
 
 def _spread(influence: Array, shares: Array, groups: Array | None) -> _Spread | None:
-    """None if there is only one row or group to go by."""
+    """The sampling error that influences give, or None if there is only one row or group."""
     if groups is not None:
         influence, shares = np.bincount(groups, influence), np.bincount(groups, shares)
     units, largest = 1 / float(shares @ shares), float(np.abs(influence).max())
@@ -58,9 +58,9 @@ def standard_error(influence: Array) -> float:
 
 def _wilson(share: float, trials: float, quantile: float) -> tuple[float, float]:
     """Wilson's (1927) interval for a share of so many trials."""
-    pull = quantile**2 / trials
-    half = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    low, high = ((share + pull / 2 + side) / (1 + pull) for side in (-half, half))
+    prior = quantile**2 / trials  # z² / n, the relative weight that a share of one half gets
+    half = math.sqrt(prior * share * (1 - share) + prior**2 / 4)
+    low, high = ((share + prior / 2 + side) / (1 + prior) for side in (-half, half))
     return max(0.0, min(low, share)), min(1.0, max(high, share))
 
 
