@@ -51,7 +51,7 @@ class Splines(NamedTuple):
         centers, factors = np.zeros((2, len(features)))
         lows, slopes = [np.empty(0)], [np.empty(0)]
         for at, distribution in enumerate(distributions(x, weight, features)):
-            centers[at], spread = distribution.center_and_spread()
+            centers[at], spread = distribution.centre_and_spread()
             factors[at] = 1 / spread if spread else 0.0
             knots = distribution.knots(min(pieces, _PIECES) if is_cut[at] else 0)
             with np.errstate(over="ignore"):

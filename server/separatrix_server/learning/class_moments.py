@@ -86,7 +86,8 @@ def parent_moments(problem: Problem, name: str) -> Moments:
 
 def require_finite(squares: Array, columns: Array | None = None) -> None:
     """Refuse a column whose squares overflow. `columns` numbers them, if some were dropped."""
-    for column in np.flatnonzero(~np.isfinite(squares))[:1]:
+    if not (is_finite := np.isfinite(squares)).all():
+        column = is_finite.argmin()
         raise InvalidInput(
             f"the values of column {column if columns is None else columns[column]} are too large "
             "to square; divide them by a power of ten",

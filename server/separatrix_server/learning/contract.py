@@ -163,13 +163,23 @@ def next_report(iteration: int, parts: int = 1) -> int:
     return iteration + 1 if iteration < early else iteration + max(1, 5 * iteration // early)
 
 
-def with_snapshot(work: Work[T], snapshot: Callable[[], Model] | None) -> Work[T]:
-    """Give every pause the latest snapshot, so that a fit can be kept in the middle of a pass."""
+def map_steps(work: Work[T], change: Callable[[Step], Step]) -> Work[T]:
+    """The same work, with each of its steps changed."""
     with closing(work):
         while True:
             try:
                 step = next(work)
             except StopIteration as end:
                 return end.value
-            snapshot = step.snapshot or snapshot
-            yield step._replace(snapshot=snapshot)
+            yield change(step)
+
+
+def with_snapshot(work: Work[T], snapshot: Callable[[], Model] | None) -> Work[T]:
+    """Give every pause the latest snapshot, so that a fit can be kept in the middle of a pass."""
+
+    def with_latest(step: Step) -> Step:
+        nonlocal snapshot
+        snapshot = step.snapshot or snapshot
+        return step._replace(snapshot=snapshot)
+
+    return map_steps(work, with_latest)

@@ -12,13 +12,14 @@ def curve_loss(
     along: Array,
     truth: Array,
     weight: Array,
-    doubt: float,
+    smoothing: float,
     values: Array,
     gradient: Array,
 ) -> float:
     """The summed loss of the curves `values`; its gradient is added to `gradient`.
 
     An input lies `along` of the way from the knot `left` to the next. Both are (rows, classes).
+    The targets are smoothed: the other classes share a probability of `smoothing`.
     """
     classes, loss = len(values), 0.0
     scores, odds = np.empty(classes), np.empty(classes)
@@ -33,7 +34,7 @@ def curve_loss(
             total += odds[k]
         loss += weight[row] * np.log(total)
         for k in range(classes):
-            target = 1 - doubt if k == truth[row] else doubt / (classes - 1)
+            target = 1 - smoothing if k == truth[row] else smoothing / (classes - 1)
             loss -= weight[row] * target * (scores[k] - top)
             residual = weight[row] * (odds[k] / total - target)
             gradient[k, left[row, k]] += residual * (1 - along[row, k])

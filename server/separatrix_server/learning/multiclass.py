@@ -5,19 +5,18 @@ side by side on an executor.
 """
 
 import copy
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, islice
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from separatrix_server.errors import NotPossible
-from separatrix_server.learning.contract import Parent, Problem, Report, Step, StopReason
+from separatrix_server.learning.contract import Parent, Problem, Report, Step, StopReason, Work
 from separatrix_server.learning.model import Model
-from separatrix_server.numerics.arrays import Array, Matrix, as_matrix, dense, read_only
+from separatrix_server.numerics.arrays import Array, Matrix, read_only, stacked
 from separatrix_server.numerics.threads import Executor
 
 M = TypeVar("M", bound=Model)
@@ -101,13 +100,9 @@ def inherited(values: Array, parent: Parent, multiclass: str, classes: int) -> A
 
 def with_rows(problem: Problem, x: Matrix, y: Array, weight: Array) -> Problem:
     """The problem with some of a parent's rows after its own."""
-    if isinstance(problem.x, np.ndarray):
-        stacked = np.concatenate([problem.x, dense(x)])
-    else:
-        stacked = sparse.vstack([problem.x, sparse.csr_array(x)], format="csr")
     return replace(
         problem,
-        x=as_matrix(stacked),
+        x=stacked(problem.x, x),
         y=read_only(np.concatenate([problem.y, y], dtype=np.int32)),
         weight=read_only(np.concatenate([problem.weight, weight])),
     )
@@ -153,7 +148,7 @@ def train_in_turns(
     trainers: list[T],
     snapshot: Callable[[], Model],
     most_open: int,
-) -> Generator[Step, None, None]:
+) -> Work[None]:
     """Give the trainers turns of a fraction of a second, until all have finished.
 
     `train` is an executor's task, so the data goes in a `functools.partial` and not in a trainer.

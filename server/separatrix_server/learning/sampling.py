@@ -66,7 +66,7 @@ class Splitter:
         return Splitter(self.y[rows], self.seed, groups, times)
 
     def holdout(self, share: float) -> Split:
-        """Hold about `share` of the rows, or none if there are too few rows, groups or moments."""
+        """Hold about `share` of the rows, or none if there are too few rows, groups or times."""
         if self.fixed_holdout:
             return self.fixed_holdout
         if self.times is not None:
@@ -77,7 +77,7 @@ class Splitter:
         return _plain_holdout(self.y, share, self.seed, self._stratified)
 
     def folds(self, count: int) -> list[Split]:
-        """`count` folds, or fewer if there are too few rows, groups or moments. No part is empty.
+        """`count` folds, or fewer if there are too few rows, groups or times. No part is empty.
 
         Without times, each row is held once. With them, the rows are cut into `count` + 1 periods,
         and each fold holds one period and learns from those before, so the first is never held.
@@ -118,21 +118,21 @@ class Splitter:
         return [split for split in splits if len(split.train) and len(split.held)]
 
     def _periods(self, shares: tuple[float, ...]) -> Array:
-        """Each row's period, from 0. Cuts fall between moments, as near to `shares` as they can."""
+        """Each row's period, from 0. Cuts fall between distinct times, nearest to `shares`."""
         assert self.times is not None
-        moments, sizes = self._moments
-        cuts = min(len(shares), len(moments)) - 1
+        times, sizes = self._distinct_times
+        cuts = min(len(shares), len(times)) - 1
         before = np.cumsum(sizes)[:-1] / len(self.y)  # the share before each possible cut
         starts, least = [], 0
         for number, wanted in enumerate(np.cumsum(shares)[:cuts]):
-            # Each period has a moment, and leaves one for each of the later periods.
+            # Each period has a distinct time, and leaves one for each of the later periods.
             allowed = before[least : len(before) - (cuts - 1 - number)]
             least += int(np.abs(allowed - wanted).argmin()) + 1
-            starts.append(moments[least])
+            starts.append(times[least])
         return np.searchsorted(starts, self.times, side="right")
 
     @cached_property
-    def _moments(self) -> tuple[Array, Array]:
+    def _distinct_times(self) -> tuple[Array, Array]:
         assert self.times is not None
         return np.unique(self.times, return_counts=True)
 

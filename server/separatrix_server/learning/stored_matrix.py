@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.model import Model
-from separatrix_server.numerics.arrays import Array, Matrix, as_matrix
+from separatrix_server.numerics.arrays import Array, Matrix, are_within, as_matrix
 
 
 def store_rows(name: str, x: Matrix) -> dict[str, Array]:
@@ -42,6 +42,6 @@ def check_rows(name: str, model: Model, count: int, features: int) -> None:
         model.expect(f"{name}_shape", (2,), np.int64).tolist() != [count, features]
         or (starts[0], starts[-1]) != (0, len(values))
         or (starts[1:] < starts[:-1]).any()
-        or ((columns < 0) | (columns >= features)).any()
+        or not are_within(columns, 0, features - 1)
     ):
         raise InvalidInput(f"the model's sparse array {name!r} points outside itself")

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 Array: TypeAlias = NDArray[Any]
 # (rows, features), finite. Dense is C-contiguous float32 or float64. Sparse is CSR with float64
@@ -60,3 +60,15 @@ def row_slice(x: Matrix, rows: slice) -> Matrix:
 def dense(x: Matrix) -> Array:
     """A bounded block of rows as an array. Dense rows are not copied."""
     return x if isinstance(x, np.ndarray) else read_only(x.toarray())
+
+
+def stacked(first: Matrix, second: Matrix) -> Matrix:
+    """The rows of both matrices in a new one, which is sparse if the first is."""
+    if isinstance(first, np.ndarray):
+        return as_matrix(np.concatenate([first, dense(second)]))
+    return as_matrix(vstack([first, csr_array(second)], "csr"))
+
+
+def are_within(values: Array, low: float, high: float) -> bool:
+    """Whether low <= value <= high for every value. It is true of none, and false of a NaN."""
+    return values.size == 0 or bool(low <= values.min() and values.max() <= high)

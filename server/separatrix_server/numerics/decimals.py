@@ -28,7 +28,7 @@ _LEAST_POWER, _MOST_POWER = -326, 308  # of ten, that can give a normal float64
 
 
 def _power_of_ten(power: int) -> tuple[int, int, int]:
-    """Its first 128 bits, rounded down, in two halves; and floor(log2) of it, plus 2048."""
+    """The first 128 bits of 10^power, rounded down, in two halves; and its floor(log2) + 2048."""
     whole = 10 ** abs(power)
     log2 = whole.bit_length() - 1 if power >= 0 else -whole.bit_length()
     bits = (whole << 127) >> log2 if power >= 0 else (1 << (127 - log2)) // whole
@@ -52,7 +52,7 @@ def _high_product(_: Any, left: Any, right: Any) -> Any:
 
 @jit_inlined
 def _byte(text: Array, at: int) -> int:
-    """0 past the end."""
+    """The byte at that place, or 0 past the end."""
     return np.int64(text[_U(at)]) if _U(at) < _U(len(text)) else 0  # type: ignore[return-value]
 
 
@@ -80,7 +80,7 @@ def _after_spaces(text: Array, at: int) -> int:
 
 @jit_inlined
 def _value_of_eight(digits: Any) -> Any:
-    """Neighbouring digits are joined, then pairs, then fours."""
+    """The value of eight digits, one in each byte. They are joined in pairs, then in fours."""
     pairs = (digits * _U(10) + (digits >> _U(8))) & _U(0x00FF00FF00FF00FF)
     fours = (pairs * _U(100) + (pairs >> _U(16))) & _U(0x0000FFFF0000FFFF)
     return (fours * _U(10_000) + (fours >> _U(32))) & _U(0xFFFFFFFF)
@@ -106,7 +106,7 @@ def _fraction(text: Array, at: int, value: Any) -> tuple[int, Any]:
 
 @jit_inlined
 def _exponent(text: Array, at: int) -> tuple[int, int]:
-    """Its end and its value, from just after the e."""
+    """Read an exponent, from just after the e. Returns its end and its value."""
     sign = _byte(text, at)
     at = first = at + (sign == _MINUS) + (sign == _PLUS)
     value = 0
@@ -143,7 +143,7 @@ def _nearest(significand: Any, power: int) -> Any:
 
 @jit_inlined
 def _number(text: Array, start: int) -> tuple[int, Any]:
-    """Its end, and its bits or _NO_BITS. null is NaN.
+    """Read a number, or null as NaN. Returns its end, and its bits or _NO_BITS.
 
     The end does not depend on the rounding, so the processor can begin on the next number.
     """
@@ -176,7 +176,7 @@ def _number(text: Array, start: int) -> tuple[int, Any]:
 
 @jit_unmanaged
 def _flat(text: Array, at: int, bits: Array, count: int) -> tuple[int, int]:
-    """From an opening bracket. Gives the end, and the count with the array's own added."""
+    """Read a flat array into bits[count:], from its bracket. Returns its end and the new count."""
     if _byte(text, at) != _OPEN:
         return DECLINED, count
     while count < len(bits):

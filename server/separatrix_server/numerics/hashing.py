@@ -47,7 +47,7 @@ def _as_integer(text: Array, start: int, stop: int) -> tuple[bool, np.uint64]:
 
 @jit_inlined
 def _word(text: Array, start: int, size: int) -> np.uint64:
-    """Big-endian. An unsigned index needs no wrapping, so eight bytes compile to one load."""
+    """The bytes as a big-endian integer. With an unsigned index, eight compile to one load."""
     word = np.uint64(0)
     for at in range(size):
         word = word << np.uint64(8) | np.uint64(text[np.uint64(start + at)])
@@ -68,15 +68,17 @@ def _key_of_text(text: Array, start: int, stop: int) -> np.uint64:
 
 @jit_unmanaged
 def write_integer_keys(values: Array, keys: Array) -> None:
+    """Write the key of each int64."""
     for row in range(len(values)):
         keys[row] = _mixed(np.uint64(values[row]))
 
 
 @jit_unmanaged
 def write_text_keys(text: Array, keys: Array) -> int:
-    """`text` is strings that each end in a zero byte. One that spells an integer has its key.
+    """Write the key of each string in `text`, where each ends in a zero byte.
 
-    Returns how many strings there are, or -1 less the position of the first empty one.
+    A string that spells an integer gets the integer's key. Returns how many strings there are, or
+    -1 less the position of the first empty one.
     """
     row = start = 0
     for at in range(len(text)):

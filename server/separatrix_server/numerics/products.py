@@ -82,10 +82,8 @@ def streamed_dot_products(a: Array, panels: Array, out: Array) -> None:
     step = -(-width // max(tiles, 1))
     for panel in range(count):
         for at in range(tiles):
-            place, ahead = (
-                (at * TILE_ROWS, 0, panel * width),
-                (features * (width + at * step), step),
-            )
+            place = at * TILE_ROWS, 0, panel * width
+            ahead = features * (width + at * step), step
             wide_tile(a, panels[panel], None, out, place, ahead)
 
 

@@ -13,27 +13,29 @@ _TAIL = 0.01  # the share of the weight beyond each outer knot, so that an outli
 
 
 class Distribution(NamedTuple):
+    """The weighted values of one column."""
+
     values: Array  # distinct and ascending
     weights: Array  # of each
 
-    def center_and_spread(self) -> tuple[float, float]:
+    def centre_and_spread(self) -> tuple[float, float]:
         """The median, and the median distance from it, in the units of a standard deviation.
 
         Only the other values count for the distance, so a column that is mostly one value has a
         spread too. A constant column's is 0.
         """
-        center = _quantiles(self.values, self.weights, 0.5)
-        others = self.values != center
+        centre = _quantiles(self.values, self.weights, 0.5)
+        others = self.values != centre
         if not others.any():
-            return float(center), 0.0
+            return float(centre), 0.0
         with np.errstate(over="ignore"):
-            distances = np.abs(self.values[others] - center)
+            distances = np.abs(self.values[others] - centre)
         order = np.argsort(distances, kind="stable")
         distance = _quantiles(distances[order], self.weights[others][order], 0.5)
-        return float(center), _NORMAL_DEVIATIONS * min(max(float(distance), 1e-300), 1e308)
+        return float(centre), _NORMAL_DEVIATIONS * min(max(float(distance), 1e-300), 1e308)
 
     def knots(self, pieces: int) -> Array:
-        """The ends of at most so many pieces of about equal weight. None if one piece is all.
+        """The ends of at most so many pieces of about equal weight, or no ends if there is one.
 
         No value counts for much more than one piece, or a column that is mostly 0 would have all
         its knots there.
@@ -54,7 +56,7 @@ def _quantiles(values: Array, weights: Array, shares: Array | float) -> Array:
 
 
 def distributions(x: Matrix, weight: Array | None, columns: Array) -> Iterator[Distribution]:
-    """Of each of these columns, which have no gaps. Many rows are sampled."""
+    """The distribution of each of these columns, which have no gaps. Many rows are sampled."""
     rows = np.arange(x.shape[0]) if weight is None else np.flatnonzero(weight)
     if len(rows) > _MOST_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))

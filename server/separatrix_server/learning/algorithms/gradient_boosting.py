@@ -10,7 +10,6 @@ This module sets a fit up and runs its rounds. `solvers/boosting` has the parts.
 """
 
 import numpy as np
-from scipy import sparse
 
 from separatrix_server.learning.contract import (
     Algorithm,
@@ -43,7 +42,7 @@ from separatrix_server.learning.solvers.boosting.stopping import BestRound, Plan
 from separatrix_server.learning.solvers.boosting.workspace import HISTOGRAM_BYTES, Round
 from separatrix_server.learning.solvers.holdout import learning_every_class, stopping_split, whole
 from separatrix_server.machine import core_count, release_freed_memory
-from separatrix_server.numerics.arrays import Array, Matrix
+from separatrix_server.numerics.arrays import Array, Matrix, stacked
 
 _MIN_LEAF_HESSIAN = 1e-3  # as in scikit-learn's HistGradientBoostingClassifier
 _LARGE_ROWS = 200_000  # whose sorted copies leave megabytes of holes in the heap; a round figure
@@ -53,10 +52,7 @@ def _with_held_rows(problem: Problem, held: HeldRows) -> tuple[Matrix, Plan]:
     """The problem's rows and then the held ones, for a lone member."""
     y, weight = np.append(problem.y, held.y), np.append(problem.weight, held.weight)
     split = Split(*np.split(np.arange(len(y)), [len(problem.y)]))
-    plan = Plan.of(y, weight, [split], kept=1)
-    if isinstance(problem.x, np.ndarray):
-        return np.vstack([problem.x, held.x]), plan
-    return sparse.vstack([problem.x, sparse.csr_array(held.x)], "csr"), plan
+    return stacked(problem.x, held.x), Plan.of(y, weight, [split], kept=1)
 
 
 def _plan(problem: Problem, settings: Settings) -> Plan:
@@ -153,7 +149,7 @@ def fit(problem: Problem, params: Params) -> Fit:
     return unless_diverged(outcome, problem, metrics["loss"], highest)
 
 
-def _memory(shape: Shape, params: Params) -> int:
+def memory(shape: Shape, params: Params) -> int:
     settings = settle(params, shape.rows, shape.classes, features=shape.features)
     leaves = min(settings.max_leaves, shape.rows)
     lines = settings.folds * trees_per_round(shape.classes)
@@ -169,5 +165,5 @@ def _memory(shape: Shape, params: Params) -> int:
 
 
 ALGORITHM = Algorithm(
-    Params, fit, _memory, takes=("sparse", "gaps", "categories"), takes_unassembled=True
+    Params, fit, memory, takes=("sparse", "gaps", "categories"), takes_unassembled=True
 )

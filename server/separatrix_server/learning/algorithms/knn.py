@@ -7,30 +7,21 @@ An update appends its rows and leaves the parent's as they are, so that the two 
 in the store. Only when the appended rows are many is the whole merged and arranged again.
 """
 
-from collections.abc import Generator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_array
 
 from separatrix_server.errors import InvalidInput
-from separatrix_server.learning.contract import (
-    Algorithm,
-    Fit,
-    Outcome,
-    Parent,
-    Problem,
-    Report,
-    Shape,
-    Step,
-)
+from separatrix_server.learning.closed_form import solved
+from separatrix_server.learning.contract import Algorithm, Fit, Parent, Problem, Shape, Step, Work
 from separatrix_server.learning.model import Setting, empty_decision
 from separatrix_server.learning.models.neighbours import NeighboursModel
-from separatrix_server.learning.repeats import first_copies
 from separatrix_server.learning.solvers.neighbours.kd_tree import TreeSearch, arrange
 from separatrix_server.learning.stored_matrix import store_rows
-from separatrix_server.numerics.arrays import Array, Matrix, as_matrix
+from separatrix_server.numerics.arrays import Array, Matrix, as_matrix, dense, stacked
+from separatrix_server.numerics.equal_rows import first_equal_row
 
 # Appended rows may reach this share of the others before a rebuild. All of a model's rebuilds then
 # write at most three times its size. A larger share would slow the loading of a tree.
@@ -69,27 +60,26 @@ class _Stored(NamedTuple):
         return NeighboursModel({**store_rows("rows", self.x), **arrays}, settings)
 
 
-def _after(old: NeighboursModel, parent: Parent, new: _Stored, dense: bool) -> _Stored:
+def _after(old: NeighboursModel, parent: Parent, new: _Stored, is_dense: bool) -> _Stored:
     """The parent's rows, then the new ones. float32 rows are widened only if the new need it."""
-    x = new.x
-    if dense:
-        x = x if isinstance(x, np.ndarray) else x.toarray()
+    if is_dense:
+        x = dense(new.x)
         narrowed = x.astype(old.x.dtype)
-        x = np.concatenate([old.x, narrowed if (narrowed == x).all() else x])
+        rows = stacked(old.x, narrowed if (narrowed == x).all() else x)
     else:
-        x = sparse.vstack([sparse.csr_array(old.x), sparse.csr_array(x)])
+        rows = stacked(csr_array(old.x), new.x)
     return _Stored(
-        as_matrix(x),
+        rows,
         np.append(parent.positions.astype(np.int32)[old.arrays["labels"]], new.labels),
         np.append(old.arrays["weight"], new.weight),
         np.append(old.arrays["copies"], new.copies),
     )
 
 
-def _merged(stored: _Stored, for_tree: bool) -> Generator[Step, None, _Stored]:
+def _merged(stored: _Stored, for_tree: bool) -> Work[_Stored]:
     """The same rows with their repeats merged, and in a tree's order if need be."""
     x, labels, weight, copies = stored
-    first = first_copies(x, labels)
+    first = first_equal_row(x, labels)
     order = np.flatnonzero(first == np.arange(len(labels)))
     if for_tree:
         yield from (Step() for _ in arrange(x, order))
@@ -110,7 +100,7 @@ def _tree_is_faster(model: NeighboursModel) -> bool:
     return computed * _TREE_DISTANCE_COST < len(queries) * len(x)
 
 
-def _build(stored: _Stored, params: Params, classes: int) -> Generator[Step, None, NeighboursModel]:
+def _build(stored: _Stored, params: Params, classes: int) -> Work[NeighboursModel]:
     x, index = stored.x, params.index
     if not isinstance(x, np.ndarray) or (index == "auto" and x.shape[1] > _MOST_TREE_FEATURES):
         index = "brute"
@@ -120,16 +110,14 @@ def _build(stored: _Stored, params: Params, classes: int) -> Generator[Step, Non
     return stored.model(params, classes, index)
 
 
-def _update(
-    parent: Parent, new: _Stored, params: Params, classes: int
-) -> Generator[Step, None, NeighboursModel]:
+def _update(parent: Parent, new: _Stored, params: Params, classes: int) -> Work[NeighboursModel]:
     old = NeighboursModel(parent.model.arrays, parent.model.settings)
-    appended, dense = old.appended + len(new.labels), isinstance(old.x, np.ndarray)
+    appended, is_dense = old.appended + len(new.labels), isinstance(old.x, np.ndarray)
     if appended <= _MOST_APPENDED * (old.x.shape[0] - old.appended):
         index = str(old.settings["index"])
-        return _after(old, parent, new, dense).model(params, classes, index, appended)
+        return _after(old, parent, new, is_dense).model(params, classes, index, appended)
     # Many sparse rows might not fit in memory as dense ones.
-    stored = _after(old, parent, new, dense and isinstance(new.x, np.ndarray))
+    stored = _after(old, parent, new, is_dense and isinstance(new.x, np.ndarray))
     return (yield from _build(stored, params, classes))
 
 
@@ -144,10 +132,9 @@ def fit(problem: Problem, params: Params) -> Fit:
     else:
         model = yield from _build(new, params, problem.classes)
     copies = model.arrays["copies"]
-    metrics = {"stored_rows": float(len(copies))}
-    yield Step([Report(1, metrics, keep=True)], lambda: model, checkpoint=True)
     everyone = f"k is {params.k}, which takes in every row, so all rows vote on every query."
-    return Outcome(model, "converged", metrics, [everyone] if params.k >= copies.sum() else [])
+    notes = [everyone] if params.k >= copies.sum() else []
+    return (yield from solved(model, {"stored_rows": float(len(copies))}, notes))
 
 
 def memory(shape: Shape, params: Params) -> int:

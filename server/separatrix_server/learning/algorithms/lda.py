@@ -55,7 +55,7 @@ class _Within(NamedTuple):
     array: Array
 
 
-def _fit(problem: Problem, params: Params) -> Fit:
+def fit(problem: Problem, params: Params) -> Fit:
     most = min(problem.classes - 1, problem.x.shape[1])
     if params.components and params.components > most:
         raise InvalidInput(
@@ -158,8 +158,8 @@ def _projection(gaps: Array, weights: Array, priors: Array, components: int) -> 
     return axes * signs, ratios
 
 
-def _memory(shape: Shape, params: Params) -> int:
+def memory(shape: Shape, params: Params) -> int:
     return scatter_memory(shape) + 8 * 8 * shape.classes * shape.features
 
 
-ALGORITHM = Algorithm(Params, _fit, _memory, updatable=True)
+ALGORITHM = Algorithm(Params, fit, memory, updatable=True)

@@ -78,7 +78,7 @@ class _Inverse(NamedTuple):
     refinements: int
 
 
-def _fit(problem: Problem, params: Params) -> Fit:
+def fit(problem: Problem, params: Params) -> Fit:
     rows, features = problem.x.shape
     if not np.isfinite(np.ptp(problem.y) ** 2):
         raise InvalidInput("the targets are too large to square; divide them by a power of ten")
@@ -208,10 +208,10 @@ def _by_conjugate_gradients(whole: Problem, ridge: float) -> Fit:
     return (yield from with_snapshot(iterate(), partial(model, zero)))
 
 
-def _memory(shape: Shape, params: Params) -> int:
+def memory(shape: Shape, params: Params) -> int:
     if _is_direct(shape.rows, shape.features, shape.sparse):
         return scatter_memory(shape)
     return 8 * (24 * shape.features + 2 * shape.rows) + min(shape.stored_bytes // 2, 1 << 28)
 
 
-ALGORITHM = Algorithm(Params, _fit, _memory, target="numbers", takes=("sparse",))
+ALGORITHM = Algorithm(Params, fit, memory, target="numbers", takes=("sparse",))

@@ -120,7 +120,7 @@ def fit(problem: Problem, params: Params) -> Fit:
         "iterations": float(sum(trainer.iteration for trainer in trainers)),
     }
     reason = overall_reason(trainer.stop_reason for trainer in trainers)
-    return Outcome(model(), reason, metrics, [_UNPROVEN] * (reason == "no_progress"))
+    return Outcome(model(), reason, metrics, [_UNPROVEN] if reason == "no_progress" else [])
 
 
 def memory(shape: Shape, params: Params) -> int:

@@ -69,7 +69,7 @@ class Params:
             raise InvalidInput("learning_rate needs the solver gd or sgd; the others have none")
 
 
-def _fit(problem: Problem, params: Params) -> Fit:
+def fit(problem: Problem, params: Params) -> Fit:
     parent, columns = problem.parent, problem.schema.columns
     if parent and isinstance(parent.model, CorrectableModel):
         return correct(problem, parent, parent.model)
@@ -232,7 +232,7 @@ def _model(
     return LinearModel(arrays, {"rule": "logistic", "classes": len(summary.counts)})
 
 
-def _memory(shape: Shape, params: Params) -> int:
+def memory(shape: Shape, params: Params) -> int:
     planes = 1 if shape.classes == 2 else shape.classes
     used = min(shape.features, shape.stored_bytes // 12) if shape.sparse else shape.features
     size = (used + 1) * planes
@@ -248,4 +248,4 @@ def _chosen(model: Model) -> dict[str, object]:
     return {"c": model.settings.get("c", _USUAL_C)}
 
 
-ALGORITHM = Algorithm(Params, _fit, _memory, takes=("sparse",), updatable=True, chosen=_chosen)
+ALGORITHM = Algorithm(Params, fit, memory, takes=("sparse",), updatable=True, chosen=_chosen)

@@ -162,10 +162,8 @@ class _Plan:
         source, rows = problem.held, np.arange(len(problem.y))
         held = np.arange(len(source.y) if source else 0)
         if self._tabular and not source:
-            source, (rows, held) = (
-                HeldRows(problem.x, problem.y, problem.weight),
-                self._split(number),
-            )
+            source = HeldRows(problem.x, problem.y, problem.weight)
+            rows, held = self._split(number)
         if not (source and len(held)):
             return rows, None
         if len(held) > _MOST_HELD:
@@ -233,7 +231,7 @@ def fit(problem: Problem, params: Params) -> Fit:
     return unless_diverged(outcome._replace(held=held), problem, metrics["loss"], highest)
 
 
-def _memory(shape: Shape, params: Params) -> int:
+def memory(shape: Shape, params: Params) -> int:
     """An upper estimate, whichever kind of network the rows turn out to get."""
     inputs = min(shape.features, shape.stored_bytes // 12) if shape.sparse else shape.features
     hidden = params.hidden or [_MOST_UNITS] * _TABLE_LAYERS
@@ -246,4 +244,4 @@ def _memory(shape: Shape, params: Params) -> int:
     return (params.networks or 1) * network + 150 * shape.features + (128 << 20)
 
 
-ALGORITHM = Algorithm(Params, fit, _memory, takes=("sparse",))
+ALGORITHM = Algorithm(Params, fit, memory, takes=("sparse",))

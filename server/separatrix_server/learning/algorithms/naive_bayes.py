@@ -48,7 +48,7 @@ class Params:
     binarize: float
 
 
-def _fit(problem: Problem, params: Params) -> Fit:
+def fit(problem: Problem, params: Params) -> Fit:
     learn = _gaussian if params.distribution == "gaussian" else _counted
     model = yield from learn(problem, params)
     return (yield from solved(model, {"total_weight": float(model.arrays["counts"].sum())}))
@@ -154,8 +154,8 @@ def _bernoulli_planes(
         bias[k] += all_absent
 
 
-def _memory(shape: Shape, params: Params) -> int:
+def memory(shape: Shape, params: Params) -> int:
     return moments_memory(shape, 2)
 
 
-ALGORITHM = Algorithm(Params, _fit, _memory, takes=("sparse",), updatable=True)
+ALGORITHM = Algorithm(Params, fit, memory, takes=("sparse",), updatable=True)

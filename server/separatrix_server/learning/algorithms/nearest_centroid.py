@@ -25,7 +25,7 @@ class Params:
     pass
 
 
-def _fit(problem: Problem, params: Params) -> Fit:
+def fit(problem: Problem, params: Params) -> Fit:
     moments = yield from gather_moments(problem, squares=False)
     if problem.parent:
         moments = parent_moments(problem, "centroids").merge(moments)
@@ -33,14 +33,14 @@ def _fit(problem: Problem, params: Params) -> Fit:
     return (yield from solved(model, {"total_weight": float(np.sum(moments.counts))}))
 
 
-def _memory(shape: Shape, params: Params) -> int:
+def memory(shape: Shape, params: Params) -> int:
     return moments_memory(shape, 1)
 
 
 ALGORITHM = Algorithm(
     Params,
-    _fit,
-    _memory,
+    fit,
+    memory,
     takes=("sparse",),
     has_probabilities=False,
     updatable=True,

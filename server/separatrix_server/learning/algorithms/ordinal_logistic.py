@@ -44,7 +44,7 @@ class Params:
             raise InvalidInput("the penalty of ordinal_logistic is l2 or none, not l1")
 
 
-def _fit(problem: Problem, params: Params) -> Fit:
+def fit(problem: Problem, params: Params) -> Fit:
     moments = yield from gather_moments(problem, squares=True)
     pooled, counts = moments.pooled(), moments.counts
     require_finite(pooled.squares[0])
@@ -67,10 +67,10 @@ def _fit(problem: Problem, params: Params) -> Fit:
     return Outcome(model(point.theta), reason, metrics, notes_on(reason))
 
 
-def _memory(shape: Shape, params: Params) -> int:
+def memory(shape: Shape, params: Params) -> int:
     size = shape.features + shape.classes
     vectors = methods.vector_count(size) * size
     return moments_memory(shape, 2) + 8 * (vectors + 8 * min(size, MOST_FULL) ** 2)
 
 
-ALGORITHM = Algorithm(Params, _fit, _memory, target="ordered_classes")
+ALGORITHM = Algorithm(Params, fit, memory, target="ordered_classes")

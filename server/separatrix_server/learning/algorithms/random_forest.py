@@ -209,11 +209,11 @@ def fit(problem: Problem, params: Params) -> Fit:
     return Outcome(model(), "converged", reports[-1].metrics, held=out_of_bag.held())
 
 
-def _memory(shape: Shape, params: Params) -> int:
+def memory(shape: Shape, params: Params) -> int:
     # A fully grown tree on noisy rows has about one split for every four, held twice when joined.
     splits = min(shape.rows // 4, 2 ** min(params.max_depth or 31, 31))
     growing = cart.memory(shape, 2 * core_count())
     return growing + 4 * shape.rows * shape.classes + 66 * splits * params.trees
 
 
-ALGORITHM = Algorithm(Params, fit, _memory, takes=("gaps", "categories"))
+ALGORITHM = Algorithm(Params, fit, memory, takes=("gaps", "categories"))

@@ -10,27 +10,30 @@ weights themselves. More than two classes take one plane for each pair, or for e
 """
 
 import math
-from collections.abc import Generator
-from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
-from separatrix_server.learning.contract import Algorithm, Fit, Outcome, Problem, Shape, Step
+from separatrix_server.learning.contract import (
+    Algorithm,
+    Fit,
+    Outcome,
+    Problem,
+    Shape,
+    Step,
+    Work,
+    map_steps,
+)
 from separatrix_server.learning.decisions import plane_count
 from separatrix_server.learning.kernels import choose_kernel
-from separatrix_server.learning.model import Model
 from separatrix_server.learning.models.kernel import KernelModel
 from separatrix_server.learning.models.linear import LinearModel
 from separatrix_server.learning.multiclass import overall_reason, planes_of
-from separatrix_server.learning.repeats import first_copies
 from separatrix_server.learning.solvers.smo.groups import solve_planes
 from separatrix_server.learning.solvers.smo.linear_scaling import LinearScaling
 from separatrix_server.learning.solvers.smo.solver import Solution, SvmProblem
 from separatrix_server.numerics.arrays import as_matrix, read_only
-
-_Training: TypeAlias = Generator[Step, None, list[Solution]]
+from separatrix_server.numerics.equal_rows import first_equal_row
 
 # Sparse rows of up to this many cells are made dense, which takes 2 MB at most. Left sparse, a
 # fit of 1,800 × 16 in ten classes took four times as long.
@@ -62,7 +65,7 @@ class _Prepared:
     def __init__(self, problem: Problem, params: Params) -> None:
         self._problem, self._params, x = problem, params, problem.x
         # Copies become one heavier row, so both spellings take the same steps to the same model.
-        self.weight = np.bincount(first_copies(x, problem.y), problem.weight, x.shape[0])
+        self.weight = np.bincount(first_equal_row(x, problem.y), problem.weight, x.shape[0])
         self._scaling = LinearScaling.of(x) if params.kernel == "linear" else None
         self._planes = planes_of(problem, params.multiclass)
         self._svm = SvmProblem(
@@ -86,19 +89,8 @@ class _Prepared:
         self._svm = replace(self._svm, x=self._scaling.apply(self._problem.x), safe_alpha=math.inf)
         return self._scaling.divides
 
-    def train(self) -> _Training:
+    def train(self) -> Work[list[Solution]]:
         return solve_planes(self._svm, self._planes, self._problem.executor, self.model)
-
-    def train_quietly(self, so_far: Model) -> _Training:
-        """As `train`, but with no events. If it is stopped, the model is `so_far`."""
-        with closing(self.train()) as training:
-            while True:
-                try:
-                    next(training)
-                except StopIteration as end:
-                    solutions: list[Solution] = end.value
-                    return solutions
-                yield Step(snapshot=lambda: so_far)
 
     def model(self, solutions: list[Solution]) -> KernelModel | LinearModel:
         svm, rule, classes = self._svm, self._params.multiclass, self._problem.classes
@@ -128,7 +120,8 @@ def fit(problem: Problem, params: Params) -> Fit:
         # Rounding stopped a plane. With the linear kernel, narrower features may cure that.
         so_far = prepared.model(solutions)
         if prepared.narrow_features():
-            solutions = yield from prepared.train_quietly(so_far)
+            quiet = Step(snapshot=lambda: so_far)  # a fit that is stopped keeps the first planes
+            solutions = yield from map_steps(prepared.train(), lambda step: quiet)
     reason = overall_reason(solution.stop_reason for solution in solutions)
     notes = [] if reason == "converged" else [_UNFINISHED]
     return Outcome(prepared.model(solutions), reason, _metrics(solutions), notes)

@@ -21,7 +21,7 @@ from separatrix_server.learning.decisions import plane_count
 from separatrix_server.learning.model import Setting
 from separatrix_server.learning.models.linear import LinearModel
 from separatrix_server.learning.solvers.sdca.basis import CONSTANT, Basis
-from separatrix_server.numerics.arrays import Array, read_only
+from separatrix_server.numerics.arrays import Array, are_within, read_only
 from separatrix_server.numerics.jit import jit
 
 # A small file must not unfold into vast arrays. So neither W nor α may be over so many times the
@@ -138,19 +138,19 @@ class CorrectableModel(LinearModel):
             and 0 < c < np.inf
             and np.array_equal(np.sort(places), np.arange(features))
             and np.array_equal(np.sort(class_of_plane), np.arange(classes))
-            and _are_within(large, features)
+            and are_within(large, 0, features - 1)
             and ((factors > 0) & (factors <= 1)).all()
             and len(large) < len(base) <= size
             and 2 <= base.shape[1] <= classes
             and max(size, len(planes)) * classes <= _MOST_GROWTH * max(base.size, _SMALL)
             and (starts[0], starts[-1]) == (0, len(values))
-            and _are_within(starts, len(values) + 1)
+            and are_within(starts, 0, len(values))
             and (np.diff(starts) > 0).all()
-            and _are_within(expect("columns", values.shape, np.int32), size)
-            and _are_within(planes + 1, classes + 1)
+            and are_within(expect("columns", values.shape, np.int32), 0, size - 1)
+            and are_within(planes, -1, classes - 1)
             and (expect("row_weights", planes.shape) > 0).all()
-            and _are_within(expect("moved_rows", moves.shape, np.int32), len(planes))
-            and _are_within(expect("moved_planes", moves.shape, np.int32), classes)
+            and are_within(expect("moved_rows", moves.shape, np.int32), 0, len(planes) - 1)
+            and are_within(expect("moved_planes", moves.shape, np.int32), 0, classes - 1)
         ):
             raise InvalidInput("the model's settings, features and kept rows do not fit together")
 
@@ -194,10 +194,6 @@ class CorrectableModel(LinearModel):
         # A sparse row reads many planes fastest where those of one feature lie together.
         weights = weights.T if len(bias) >= 4 else np.ascontiguousarray(weights.T)
         return {"weights": read_only(weights), "bias": read_only(bias)}
-
-
-def _are_within(indices: Array, count: int) -> bool:
-    return not len(indices) or 0 <= indices.min() <= indices.max() < count
 
 
 MODEL = CorrectableModel

@@ -9,7 +9,7 @@ from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.class_distances import DistanceModel
 from separatrix_server.learning.decisions import label_by_scores
 from separatrix_server.learning.model import Decision
-from separatrix_server.numerics.arrays import Array, Matrix
+from separatrix_server.numerics.arrays import Array, Matrix, are_within
 
 _LEAST_CHANCE = 1e-12  # keeps a logit finite
 
@@ -39,7 +39,7 @@ class GaussianModel(DistanceModel):
             raise InvalidInput("the model's classes, counts, variances or floors are out of range")
         if "flags" in self.arrays:
             flags = self.expect("flags", (None,), np.int64)
-            if ((flags < 0) | (flags >= features)).any():
+            if not are_within(flags, 0, features - 1):
                 raise InvalidInput("the model's flags are out of range")
 
     @cached_property

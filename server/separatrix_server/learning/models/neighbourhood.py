@@ -18,7 +18,7 @@ import numpy as np
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.decisions import label_by_scores
 from separatrix_server.learning.model import Decision, Model
-from separatrix_server.numerics.arrays import Array, Matrix
+from separatrix_server.numerics.arrays import Array, Matrix, are_within
 from separatrix_server.numerics.jit import jit, jit_vectorised
 from separatrix_server.numerics.rows import RowView, entries, entry, row_view
 
@@ -36,7 +36,7 @@ class Axes(NamedTuple):
     knots: Array  # (axes, knots) evenly spaced quantiles of each number
 
     def positions(self, x: Matrix) -> Array:
-        """(rows, axes) float32."""
+        """The (rows, axes) positions of the rows, as float32."""
         out = np.zeros((x.shape[0], len(self.knots)), np.float32)
         _place(row_view(x), self, out)
         return out
@@ -59,7 +59,7 @@ class Neighbourhood(NamedTuple):
 
 @jit
 def _rank(knots: Array, value: float) -> float:
-    """Linear between the knots, so that different values keep different ranks."""
+    """A value's rank from 0 to 1. It is linear between the knots, so different values differ."""
     if np.isnan(value):
         return _GAP_POSITION
     below, to = np.searchsorted(knots, value), np.searchsorted(knots, value, side="right")
@@ -86,7 +86,7 @@ def _place(x: RowView, axes: Axes, out: Array) -> None:
 
 @jit_vectorised
 def similarities(near: Neighbourhood, position: Array, out: Array) -> None:
-    """Of one row to each training row."""
+    """Write the similarity of one row to each training row."""
     zero, one = np.float32(0), np.float32(1)
     for first in range(0, len(out), _BLOCK):
         block = out[first : first + _BLOCK]
@@ -157,8 +157,8 @@ class NeighbourhoodModel(Model):
             and knots.shape[1] > 1
             and (knots[:, :-1] <= knots[:, 1:]).all()
             and (places < axes).all()
-            and all(((values >= 0) & (values <= _LARGEST)).all() for values in sizes)
-            and (np.abs(positions) <= _LARGEST).all()
+            and all(are_within(values, 0, _LARGEST) for values in sizes)
+            and are_within(positions, -_LARGEST, _LARGEST)
             and 0 < self.expect("prior", (1,), np.float32) <= _LARGEST
         ):
             raise InvalidInput("the model's axes, counts or prior are not valid")

@@ -11,7 +11,7 @@ from separatrix_server.learning.solvers.neighbours.brute_force import DenseSearc
 from separatrix_server.learning.solvers.neighbours.kd_tree import TreeSearch
 from separatrix_server.learning.solvers.neighbours.voting import Voters
 from separatrix_server.learning.stored_matrix import check_rows, stored_rows
-from separatrix_server.numerics.arrays import Array, Matrix
+from separatrix_server.numerics.arrays import Array, Matrix, are_within
 
 
 def _difference_scale(rows: Matrix) -> float:
@@ -32,6 +32,7 @@ class NeighboursModel(Model):
     """
 
     kind = "neighbours"
+    has_probabilities = True
 
     def check(self, features: int, classes: int) -> None:
         k, stated = self.settings.get("k"), self.settings.get("classes")
@@ -43,7 +44,7 @@ class NeighboursModel(Model):
             raise InvalidInput("the model's k, weights, index or class count is not valid")
         labels = self.expect("labels", (None,), np.int32)
         weight, copies = self.expect("weight", labels.shape), self.expect("copies", labels.shape)
-        if not len(labels) or labels.min() < 0 or labels.max() >= classes:
+        if not len(labels) or not are_within(labels, 0, classes - 1):
             raise InvalidInput(f"the model's labels do not fit {classes} classes")
         if weight.min() <= 0 or copies.min() < 1:
             raise InvalidInput("the model's weights must be positive, and its copies at least 1")
@@ -95,10 +96,6 @@ class NeighboursModel(Model):
 
     def decide_block(self, x: Matrix, out: Decision) -> None:
         self._search.answer(x, out)
-
-    @property
-    def has_probabilities(self) -> bool:
-        return True
 
     def probabilities(self, scores: Array) -> Array:
         return scores

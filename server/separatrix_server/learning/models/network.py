@@ -12,7 +12,7 @@ from separatrix_server.learning.decisions import label_by_scores
 from separatrix_server.learning.model import Decision, Model
 from separatrix_server.learning.solvers.neural.inputs import DerivedInputs, Scaler, Scaling
 from separatrix_server.learning.solvers.neural.layers import Layers, score
-from separatrix_server.numerics.arrays import Array, Matrix
+from separatrix_server.numerics.arrays import Array, Matrix, are_within
 
 
 def _prefix(network: int) -> str:
@@ -96,15 +96,13 @@ class NetworkModel(Model):
                 self.expect(f"{prefix}bias_{layer}", (units,), np.float32)
 
     def _check_inputs(self, features: int) -> None:
-        columns, common = (
-            self.expect("columns", (None,), np.int32),
-            len(self.expect("centers", (None,))),
-        )
+        columns = self.expect("columns", (None,), np.int32)
+        common = len(self.expect("centers", (None,)))
         self.expect("scales", columns.shape)
         if (
             self.settings.get("features") != features
             or common > len(columns)
-            or not ((columns >= 0) & (columns < features)).all()
+            or not are_within(columns, 0, features - 1)
             or np.bincount(columns).max(initial=0) > 1
         ):
             raise InvalidInput("the network's inputs do not match its features")
@@ -112,8 +110,7 @@ class NetworkModel(Model):
             contrasts, terms = self.expect("mixing", (None, None), np.float32).shape
             sources = self.expect("sources", (None,), np.int32)
             self.expect("pieces", (3, len(sources)), np.float32)
-            is_input = (sources >= 0) & (sources < common + contrasts)
-            if not (1 <= terms <= common + 1 and is_input.all()):
+            if not (1 <= terms <= common + 1 and are_within(sources, 0, common + contrasts - 1)):
                 raise InvalidInput("the network's contrasts and pieces do not match its inputs")
 
     @cached_property

@@ -16,7 +16,7 @@ from separatrix_server.learning.solvers.trees.structure import (
     concatenate,
 )
 from separatrix_server.learning.solvers.trees.traversal import add_votes, gather_features
-from separatrix_server.numerics.arrays import Array, Matrix, read_only
+from separatrix_server.numerics.arrays import Array, Matrix, are_within, read_only
 from separatrix_server.numerics.rows import SparseRows, row_view
 from separatrix_server.numerics.softmax import softmax
 
@@ -97,10 +97,10 @@ class TreesModel(Model):
         values = self.expect("vote_values", voted.shape)
         if not (
             len(starts) > 1
-            and _within(starts, 0, len(voted))
-            and _within(np.diff(starts), 1, classes)
-            and _within(voted, 0, classes - 1)
-            and (self.settings["rule"] == "softmax" or _within(values, 0, 1))
+            and are_within(starts, 0, len(voted))
+            and are_within(np.diff(starts), 1, classes)
+            and are_within(voted, 0, classes - 1)
+            and (self.settings["rule"] == "softmax" or are_within(values, 0, 1))
         ):
             raise InvalidInput("the model's leaves do not hold valid votes for its classes")
         return len(starts) - 1
@@ -112,15 +112,15 @@ class TreesModel(Model):
         if self.has_covers:
             gaps_right = self.expect("gaps_right", (len(splits),), np.uint8)
             covers = self.expect("covers", (len(splits), 2), np.float32)
-            if not (_within(gaps_right, 0, 1) and covers.min(initial=1) > 0):
+            if not (are_within(gaps_right, 0, 1) and covers.min(initial=1) > 0):
                 raise InvalidInput("the model's splits have no valid side for gaps, or no cover")
-        if not _within(splits[:, FEATURE], 0, features - 1):
+        if not are_within(splits[:, FEATURE], 0, features - 1):
             raise InvalidInput("the model's trees split on a feature that it does not have")
         links = np.concatenate([roots, splits[:, LEFT], splits[:, LEFT + 1]])
         # With one way into each split, no path from a root can come to a split twice.
         if not (
             len(roots)
-            and _within(links, -leaves, len(splits) - 1)
+            and are_within(links, -leaves, len(splits) - 1)
             and np.bincount(links.compress(links >= 0)).max(initial=0) <= 1
         ):
             raise InvalidInput("the model's links do not form trees")
@@ -150,10 +150,6 @@ class TreesModel(Model):
 
     def probabilities(self, scores: Array) -> Array:
         return scores if self.settings["rule"] == "mean" else softmax(scores)
-
-
-def _within(values: Array, low: int, high: int) -> bool:
-    return values.size == 0 or bool(low <= values.min() and values.max() <= high)
 
 
 MODEL = TreesModel

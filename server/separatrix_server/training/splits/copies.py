@@ -21,8 +21,8 @@ from scipy.special import pdtrc
 from separatrix.table import Column
 from separatrix_server.features.column_reader import ColumnReader
 from separatrix_server.features.column_types import infer_type
-from separatrix_server.learning.repeats import hash_rows
 from separatrix_server.numerics.arrays import Array, Matrix, as_matrix
+from separatrix_server.numerics.equal_rows import hash_rows
 from separatrix_server.numerics.hashing import first_equal
 
 Cells: TypeAlias = Matrix | tuple[Column, ...]  # of a table, the columns that a model learns from

@@ -70,7 +70,7 @@ def _scaling(x: Matrix, weight: Array, schema: Schema) -> tuple[Scaling, int]:
     numbers = numbers[(kinds[numbers] <= last_kind) & ~in_vector]
     kinds[numbers] = _NUMBER
     for feature, distribution in zip(numbers, distributions(x, weight, numbers), strict=True):
-        centers[feature], spread = distribution.center_and_spread()
+        centers[feature], spread = distribution.centre_and_spread()
         scales[feature] = 1 / spread if spread else 0.0
     columns = np.argsort(kinds, kind="stable")[: (kinds < _UNUSED).sum()].astype(np.int32)
     return Scaling(columns, centers[columns[kinds[columns] < _RARE]], scales[columns]), len(numbers)

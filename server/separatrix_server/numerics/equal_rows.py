@@ -1,4 +1,4 @@
-"""Finds rows that repeat, so that n copies can be treated as one row of weight n.
+"""Finds equal rows, so that n of them can be treated as one row of weight n.
 
 Each row is hashed as Σ bits(value) × factor(feature), with random odd factors. A zero adds nothing,
 so dense and sparse rows hash alike. Rows with equal hashes are then compared in full.
@@ -7,6 +7,7 @@ so dense and sparse rows hash alike. Rows with equal hashes are then compared in
 import numpy as np
 
 from separatrix_server.numerics.arrays import Array, Matrix
+from separatrix_server.numerics.hashing import first_equal
 from separatrix_server.numerics.jit import jit
 from separatrix_server.numerics.matvec import thread_pieces
 from separatrix_server.numerics.rows import RowView, entries, entry, row_view, squared_distance
@@ -26,20 +27,10 @@ def _hash_rows(x: RowView, first: int, last: int, factors: Array, hashes: Array)
 
 
 @jit
-def _find_first(x: RowView, y: Array, hashes: Array, table: Array, first: Array) -> None:
-    """`table` is an empty hash table of row indices, with open addressing."""
-    mask = len(table) - 1
-    for row in range(len(y)):
-        slot = np.int64(hashes[row] >> np.uint64(32)) & mask
-        while table[slot] >= 0:
-            other = table[slot]
-            alike = hashes[other] == hashes[row] and y[other] == y[row]
-            if alike and squared_distance(x, row, x, other, 1.0, np.inf) == 0:
-                break
-            slot = (slot + 1) & mask
-        else:
-            table[slot] = row
-        first[row] = table[slot]
+def _undo_collisions(x: RowView, y: Array, first: Array) -> None:
+    for row, other in enumerate(first):
+        if other != row and (y[other] != y[row] or squared_distance(x, row, x, other, 1.0, np.inf)):
+            first[row] = row
 
 
 def hash_rows(x: Matrix, factors: Array) -> Array:
@@ -50,11 +41,12 @@ def hash_rows(x: Matrix, factors: Array) -> Array:
     return hashes
 
 
-def first_copies(x: Matrix, y: Array) -> Array:
-    """For each row, the index of the first row with the same features and class."""
-    (count, features), view = x.shape, row_view(x)
-    factors = np.random.PCG64(0).random_raw(features + 1) | np.uint64(1)
-    hashes = hash_rows(x, factors) + y.astype(np.uint64) * factors[-1]
-    first = np.empty(count, np.int64)
-    _find_first(view, y, hashes, np.full(2 << count.bit_length(), -1), first)
+def first_equal_row(x: Matrix, y: Array) -> Array:
+    """For each row, the index of the first row with the same features and the same integer `y`.
+
+    A row whose hash collides with that of an earlier, different row gets its own index.
+    """
+    factors = np.random.PCG64(0).random_raw(x.shape[1] + 1) | np.uint64(1)
+    first = first_equal(hash_rows(x, factors) + y.astype(np.uint64) * factors[-1])
+    _undo_collisions(row_view(x), y, first)
     return first
