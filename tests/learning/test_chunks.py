@@ -5,7 +5,7 @@ import pytest
 
 from separatrix_server.learning import chunks
 from tests.learning.fits import fit
-from tests.learning.likelihood_data import blobs
+from tests.learning.synthetic import blobs
 
 
 class CopyingExecutor:

@@ -12,7 +12,7 @@ from separatrix_server.numerics.softmax import softmax
 from tests.learning.fits import matrix
 
 
-def test_a_circle_of_duels_goes_to_the_largest_summed_margin():
+def test_a_cycle_of_pairwise_wins_goes_to_the_largest_summed_margin():
     # A beats B by 0.1, C beats A by 0.3, B beats C by 2.
     decision = decide_by_planes(np.array([[-0.1, 0.3, -2]]), "ovo", 3)
     assert (decision.labels[0], decision.ambiguous[0]) == (1, True)

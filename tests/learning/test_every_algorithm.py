@@ -1,4 +1,4 @@
-"""The checks that every algorithm passes. A new one is covered by its existing."""
+"""The checks that every algorithm passes. A new one is found and checked with no change here."""
 
 import dataclasses
 

@@ -5,7 +5,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from separatrix_server.errors import InvalidInput
 from tests.learning.fits import fit, labels, matrix, probabilities
-from tests.learning.likelihood_data import blobs, fit_in_batches, uneven_batches
+from tests.learning.synthetic import blobs, fit_in_batches, uneven_batches
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer])

@@ -6,7 +6,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 from separatrix_server.errors import InvalidInput
 from tests.learning.fits import fit, labels
-from tests.learning.likelihood_data import blobs, words
+from tests.learning.synthetic import blobs, words
 
 
 def test_the_textbook_line():

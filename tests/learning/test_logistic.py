@@ -13,7 +13,7 @@ from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.contract import Parent
 from separatrix_server.learning.models.linear import LinearModel
 from tests.learning.fits import fit, labels, probabilities, start
-from tests.learning.likelihood_data import blobs, fit_in_batches, uneven_batches, words
+from tests.learning.synthetic import blobs, fit_in_batches, uneven_batches, words
 
 SOLVERS = ["auto", "gd", "sgd", "newton", "lbfgs"]
 

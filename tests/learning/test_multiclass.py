@@ -77,7 +77,7 @@ def test_the_executor_does_not_change_the_model(name, params):
 @pytest.mark.parametrize(
     ("name", "params"), [("perceptron", {}), ("perceptron", {"form": "dual"}), ("linear_svm", {})]
 )
-def test_an_update_leaves_the_duels_of_absent_classes_alone(name, params):
+def test_an_update_leaves_the_pairs_of_absent_classes_alone(name, params):
     x, y = load_iris(return_X_y=True)
     params = {"multiclass": "ovo", **params}
     first = fit(name, x, y, params).model

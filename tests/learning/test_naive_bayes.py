@@ -6,7 +6,7 @@ from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 
 from separatrix_server.errors import InvalidInput
 from tests.learning.fits import fit, labels, matrix, probabilities
-from tests.learning.likelihood_data import fit_in_batches, uneven_batches, words
+from tests.learning.synthetic import fit_in_batches, uneven_batches, words
 
 DISTRIBUTIONS = ["gaussian", "multinomial", "bernoulli"]
 

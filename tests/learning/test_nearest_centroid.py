@@ -4,16 +4,15 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from tests.learning.fits import fit, labels, matrix
-from tests.learning.likelihood_data import blobs, fit_in_batches, words
+from tests.learning.synthetic import blobs, fit_in_batches, words
+from tests.textbook import NINE_POINT_QUERIES, NINE_POINTS
 
 
 def test_nine_points_have_the_textbook_centroids():
-    x = [[75, 145], [80, 150], [85, 155], [55, 105], [60, 100], [65, 95]]
-    x += [[110, 100], [100, 100], [110, 80]]
-    model = fit("nearest_centroid", x, np.repeat([1, 2, 3], 3)).model
+    model = fit("nearest_centroid", *NINE_POINTS).model
     expected = [[80, 150], [60, 100], [320 / 3, 280 / 3]]
     np.testing.assert_allclose(model.arrays["centroids"], expected, rtol=1e-15)
-    decision = model.decide(matrix([[60, 140], [80, 125], [90, 110]]))
+    decision = model.decide(matrix(NINE_POINT_QUERIES))
     assert decision.labels.tolist() == [0, 0, 2]
     assert not decision.ambiguous.any()
 

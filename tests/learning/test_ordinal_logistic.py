@@ -9,7 +9,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.models.ordinal import OrdinalModel
 from tests.learning.fits import fit, probabilities
-from tests.learning.likelihood_data import blobs
+from tests.learning.synthetic import blobs
 
 
 def test_agrees_with_statsmodels_on_unscaled_real_data():

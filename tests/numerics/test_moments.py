@@ -8,7 +8,7 @@ from scipy import sparse
 
 from separatrix_server.numerics.arrays import as_matrix
 from separatrix_server.numerics.moments import column_statistics, group_moments
-from tests.learning.likelihood_data import blobs
+from tests.learning.synthetic import blobs
 
 CONTAINERS = [np.array, sparse.csr_array]
 

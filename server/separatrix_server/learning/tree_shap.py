@@ -15,6 +15,7 @@ down a tree and one pass up serve them all.
 """
 
 import numpy as np
+from scipy.special import roots_legendre
 
 from separatrix_server.learning.solvers.trees.structure import FEATURE, LEFT, Record, Trees
 from separatrix_server.numerics.arrays import Array
@@ -79,8 +80,6 @@ class TreeShap:
 
 def _quadrature(trees: Array) -> tuple[Array, Array]:
     """Points in (0, 1) and their weights, LANES to a row. It tells each tree which rows to use."""
-    from scipy.special import roots_legendre
-
     trees["rules"] = np.clip(-(-trees["depth"] // (2 * LANES)), 1, _MOST_POINTS // LANES)
     sizes, which = np.unique(trees["rules"], return_inverse=True)
     trees["first_rule"] = (np.cumsum(sizes) - sizes)[which]

@@ -1,4 +1,4 @@
-"""Data and shorthand for the tests of the linear and probabilistic models."""
+"""Synthetic data, and ways to learn it in batches."""
 
 import numpy as np
 from scipy import sparse
