@@ -66,6 +66,11 @@ class ColumnNames:
         return [match[0] for match in matches]
 
 
+def name_of(model: str) -> str:
+    """The name in a reference to a version, such as "iris:3" or "iris@canary"."""
+    return model.partition(":")[0].partition("@")[0]
+
+
 def listed(names: Sequence[str]) -> str:
     """The first few names, for a message."""
     shown = ", ".join(repr(name[:_LONGEST_LISTED]) for name in names[:_MOST_LISTED])

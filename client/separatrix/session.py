@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import grpc
 
 from separatrix.errors import encoding
+from separatrix.names import name_of
 from separatrix.retries import Attempts, Balancer, Retry
 from separatrix.transport import Transport
 
@@ -134,7 +135,3 @@ class Session:
                 break
             request.page_token = page.next_page_token
         return items
-
-
-def name_of(model: str) -> str:
-    return model.partition(":")[0].partition("@")[0]

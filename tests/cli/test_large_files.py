@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from separatrix_server.cli import answers
 from separatrix_server.cli.files import formats
+from separatrix_server.cli.scoring import answers
 from tests.servers import COMMAND
 
 RANDOM = np.random.default_rng(0)

@@ -8,10 +8,11 @@ from typing import Any
 from separatrix.errors import InvalidArgument, encoding
 from separatrix.files import FilePath, count_chunks, read_chunks, save_chunks
 from separatrix.model import Model, ModelRef, ModelSummary, reference
+from separatrix.names import name_of
 from separatrix.options import assign
 from separatrix.results import Move, Pruned, Rollout
 from separatrix.retries import Retry
-from separatrix.session import Messages, Session, name_of
+from separatrix.session import Messages, Session
 from separatrix.v1 import registry_pb2
 from separatrix.warnings import warn
 

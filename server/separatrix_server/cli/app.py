@@ -15,15 +15,15 @@ from typing import Annotated, Any
 import typer
 
 from separatrix.warnings import NotLiveWarning
+from separatrix.wire.errors import WireError
 from separatrix_server.cli import (
     decisions,
     encoders,
-    feedback,
     jobs,
     monitoring,
     prediction,
-    reasons,
     registry,
+    rollouts,
     server_commands,
     store,
     training,
@@ -48,10 +48,10 @@ _COMMANDS: dict[str, dict[str, Command]] = {
     "Models": {
         "models": registry.models,
         "show": registry.show,
-        "importances": reasons.importances,
+        "importances": registry.importances,
         "monitor": monitoring.monitor,
-        "feedback": feedback.feedback,
-        "rollout": feedback.rollout,
+        "feedback": monitoring.feedback,
+        "rollout": rollouts.rollout,
         "promote": registry.promote,
         "rollback": registry.rollback,
         "alias": registry.alias,
@@ -147,8 +147,7 @@ def _without_tracebacks(command: Command) -> Command:
 
 
 def _explain(error: Exception) -> str:
-    from separatrix.errors import SeparatrixError
-    from separatrix.wire.errors import WireError
+    from separatrix.errors import SeparatrixError  # it loads gRPC
 
     if isinstance(error, Refusal | SeparatrixError | WireError):
         return str(error)

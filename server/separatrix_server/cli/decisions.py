@@ -22,7 +22,7 @@ Abstain = Annotated[
 ]
 
 
-def rule_of(text: str | None, flag: str) -> dict[str, Any] | None:
+def parse_rule(text: str | None, flag: str) -> dict[str, Any] | None:
     """The client's argument for KIND=VALUE, or for "none"."""
     if text is None:
         return None
@@ -62,7 +62,7 @@ def revise(
     """
     from separatrix_server.cli.files.labels import as_label
 
-    rules = rule_of(decide, "--decide"), rule_of(abstain, "--abstain")
+    rules = parse_rule(decide, "--decide"), parse_rule(abstain, "--abstain")
     with connection.open() as client:
         label: Any = positive
         if positive is not None and (classes := client.model(model).classes):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from separatrix.v1.algorithms_pb2 import Algorithm
-from separatrix_server.cli.decisions import Abstain, Decide, rule_of
+from separatrix_server.cli.decisions import Abstain, Decide, parse_rule
 from separatrix_server.cli.options import Force, option, pairs
 from separatrix_server.errors import InvalidInput
 
@@ -176,8 +176,8 @@ class ModelOptions:
             "search": {key: _values(text) for key, text in pairs(self.search, "--search").items()},
             "folds": self.folds,
             "calibrate": self.calibrate,
-            "decide": rule_of(self.decide, "--decide"),
-            "abstain": rule_of(self.abstain, "--abstain"),
+            "decide": parse_rule(self.decide, "--decide"),
+            "abstain": parse_rule(self.abstain, "--abstain"),
             "time_budget": self.time_budget,
             "columns": {k: v.lower() for k, v in pairs(self.column, "--column").items()},
             "missing": self.missing,

@@ -65,9 +65,9 @@ def predict(
 
     separatrix predict penguins new.csv -o answers.csv --carry id --probabilities
     """
-    from separatrix_server.cli.answers import Answers
     from separatrix_server.cli.files.formats import InputFile
     from separatrix_server.cli.files.writing import writing
+    from separatrix_server.cli.scoring.answers import Answers
 
     output = None if output == Path("-") else output
     _check_outputs(file, output, rejects)
@@ -114,10 +114,10 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled rows, and show its confusion matrix."""
-    from separatrix_server.cli.evaluation import evaluate_file
     from separatrix_server.cli.files.formats import InputFile
     from separatrix_server.cli.files.inputs import Expectations
     from separatrix_server.cli.files.reading import LabelledReader
+    from separatrix_server.cli.scoring.evaluation import evaluate_file
 
     _check_outputs(file, None, rejects)
     with connection.open() as client:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from separatrix.names import name_of
 from separatrix_server.cli.options import Connection, Force, Json, ModelRef, Name, argument, option
 from separatrix_server.cli.reports import local_time, report_model
 from separatrix_server.cli.terminal import (
@@ -81,6 +82,16 @@ def show(
     if rows:
         say("\nThe heaviest features, with a weight for each plane")
         say_table(None, sorted(rows, key=lambda row: -max(map(abs, row[1:])))[:_FEATURES_SHOWN])
+
+
+def importances(model: ModelRef, connection: Connection, as_json: Json = False) -> None:
+    """Show each column's share of what moves a model's answers, the greatest first."""
+    with connection.open() as client:
+        shares = client.importances(model)
+    if as_json:
+        return say_json(shares)
+    rows = [[str(column), f"{share:.1%}"] for column, share in shares.items()]
+    say_table(["column", "importance"], rows)
 
 
 def _cause(move: "Move") -> str:
@@ -161,6 +172,6 @@ def delete(
         typer.confirm(visible(f"Delete every version of {model}?"), abort=True, err=True)
     with connection.open() as client:
         versions = client.delete(model)
-    name = model.partition(":")[0]
+    name = name_of(model)
     sentence = f"Deleted version(s) {', '.join(map(str, versions))} of {name}."
     say_result(sentence, {"name": name, "versions": versions}, as_json)

@@ -13,7 +13,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from sklearn.datasets import dump_svmlight_file
 
-from separatrix_server.cli.files.dialect import BadQuotes
+from separatrix_server.cli.files.delimited.dialect import BadQuotes
 from separatrix_server.cli.files.inputs import Expectations
 from separatrix_server.cli.files.options import FileOptions, LabelOptions
 from separatrix_server.cli.files.reading import read_labelled

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from separatrix_server.cli.files.arff import read_arff
 from separatrix_server.cli.files.blocks import BLOCK_BYTES, Blocks
-from separatrix_server.cli.files.delimited import read_delimited
+from separatrix_server.cli.files.delimited.table import read_delimited
 from separatrix_server.cli.files.options import FileOptions, Format
 from separatrix_server.cli.files.records import read_records
 from separatrix_server.cli.files.text import COMPRESSIONS, TextFile

@@ -7,18 +7,23 @@ from dataclasses import replace
 from functools import partial
 
 from separatrix_server.cli.files.blocks import Blocks, read_ahead
-from separatrix_server.cli.files.dialect import (
+from separatrix_server.cli.files.delimited.dialect import (
     BadQuotes,
     DelimitedText,
     Record,
     find_separator,
     unescaped,
 )
-from separatrix_server.cli.files.fields import IrregularRows, Shape, is_about_quotes, read_regular
+from separatrix_server.cli.files.delimited.fields import (
+    IrregularRows,
+    Shape,
+    is_about_quotes,
+    read_regular,
+)
+from separatrix_server.cli.files.delimited.quotes import CHECKED_RECORDS, check_line_breaks
 from separatrix_server.cli.files.grid import Grid
 from separatrix_server.cli.files.layout import Layout, apply_layout, find_layout
 from separatrix_server.cli.files.options import FileOptions
-from separatrix_server.cli.files.quotes import CHECKED_RECORDS, check_line_breaks
 from separatrix_server.cli.files.text import TextFile
 from separatrix_server.errors import InvalidInput
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from separatrix_server.cli.files.dialect import DelimitedText, Record, split_lines
+from separatrix_server.cli.files.delimited.dialect import DelimitedText, Record, split_lines
 from separatrix_server.cli.files.grid import BadRow, Grid, contains
 from separatrix_server.cli.files.text import count_lines
 from separatrix_server.errors import quoted

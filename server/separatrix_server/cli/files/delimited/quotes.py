@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from separatrix_server.cli.files.dialect import BadQuotes, DelimitedText, Record
+from separatrix_server.cli.files.delimited.dialect import BadQuotes, DelimitedText, Record
 
 # Round figures.
 CHECKED_RECORDS = 1_000  # of those that span lines

@@ -16,11 +16,11 @@ from separatrix.table import Table
 from separatrix.v1.model_pb2 import ModelVersion
 from separatrix.wire.frames import to_column
 from separatrix.wire.labels import CodedLabels, encode_labels, label_array
-from separatrix_server.cli.answers import flags_unsure
 from separatrix_server.cli.files.labels import in_one_case
 from separatrix_server.cli.files.options import LabelOptions
 from separatrix_server.cli.files.reading import Batch
-from separatrix_server.cli.scoring import counts_of
+from separatrix_server.cli.scoring.answers import flags_unsure
+from separatrix_server.cli.scoring.sending import counts_of
 from separatrix_server.features.column_reader import ColumnReader
 from separatrix_server.learning.metrics.figures import Block, leads
 from separatrix_server.learning.metrics.streamed_figures import (

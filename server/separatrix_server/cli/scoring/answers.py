@@ -1,6 +1,7 @@
 """What `predict` asks of a version for a block of rows, and the table that it makes of that."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,14 +13,16 @@ from separatrix_server.cli.files.formats import InputFile
 from separatrix_server.cli.files.inputs import Expectations
 from separatrix_server.cli.files.reading import Batch, QueryReader, id_texts
 from separatrix_server.cli.files.writing import Write
-from separatrix_server.cli.reasons import reason_columns
-from separatrix_server.cli.scoring import Scoring, counts_of, to_send
+from separatrix_server.cli.scoring.sending import Scoring, counts_of, to_send
 from separatrix_server.cli.terminal import note
 from separatrix_server.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from separatrix import Classification, Client, Model
+    from separatrix import Classification, Client, Model, Reasons
     from separatrix_server.cli.prediction import AnswerOptions
+
+_NAMED_REASONS, _NAMED_WORDS = 3, 5
+_MOST_COLUMNS = 1000  # a wider table would be of no use in a spreadsheet
 
 
 def flags_unsure(version: "Model") -> bool:
@@ -94,7 +97,7 @@ class Answers:
         columns = self._columns(answer)
         if why:
             texts = [column.name for column in self.version.columns if column.type == "text"]
-            columns |= reason_columns(why, texts)
+            columns |= _reason_columns(why, texts)
         carried = grid.select(self._reader.carried)
         if clashes := columns.keys() & carried.names:
             raise InvalidInput(
@@ -121,3 +124,23 @@ class Answers:
         if self.options.with_version:
             columns["version"] = answer.versions
         return columns
+
+
+def _reason_columns(why: "Reasons", texts: Sequence[str]) -> dict[str, Any]:
+    """The leading reasons by name, each text's leading words, and then the figures."""
+    leading = [list(why.largest(row, _NAMED_REASONS)) for row in range(len(why.labels))]
+    columns: dict[str, Any] = {
+        f"reason_{rank + 1}": [str(own[rank]) if rank < len(own) else "" for own in leading]
+        for rank in range(min(_NAMED_REASONS, len(why.columns)))
+    }
+    for text in texts:
+        columns[f"words_{text}"] = [_leading_words(row.get(text, {})) for row in why.words or ()]
+    columns |= {"explained_score": why.scores, "base": why.base}
+    if len(why.columns) <= _MOST_COLUMNS:
+        names = (f"contribution_{column}" for column in why.columns)
+        columns |= dict(zip(names, why.contributions.T, strict=True))
+    return columns
+
+
+def _leading_words(words: dict[str, float]) -> str:
+    return " ".join([word for word, value in words.items() if value > 0][:_NAMED_WORDS])

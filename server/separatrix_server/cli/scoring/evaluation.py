@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from separatrix.wire.examples import to_examples
 from separatrix_server.cli.files.options import LabelOptions
 from separatrix_server.cli.files.reading import Batch, LabelledReader, report_skipped
-from separatrix_server.cli.scoring import Scoring
+from separatrix_server.cli.scoring.sending import Scoring
 from separatrix_server.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def evaluate_file(
                     version, batch.X, batch.labels, sample_weight=batch.weights
                 ), 0
 
-    from separatrix_server.cli.recorded import RecordedAnswers  # it loads numba
+    from separatrix_server.cli.scoring.recorded import RecordedAnswers  # it loads numba
 
     def ask(batch: Batch) -> "tuple[Batch, Classification]":
         probable = version.has_probabilities

@@ -1,0 +1,1 @@
+"""CSV, TSV and columns aligned with spaces. `table.py` is the entry."""
