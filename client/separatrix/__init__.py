@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from separatrix.errors import SeparatrixError as SeparatrixError
     from separatrix.errors import Unauthenticated as Unauthenticated
     from separatrix.errors import Unavailable as Unavailable
+    from separatrix.errors import Unimplemented as Unimplemented
     from separatrix.jobs import AsyncJob as AsyncJob
     from separatrix.jobs import Job as Job
     from separatrix.model import Model as Model
@@ -47,7 +48,7 @@ _NAMES = {
     "errors": (
         "Aborted AlreadyExists Cancelled DataLoss DeadlineExceeded FailedPrecondition "
         "InternalError InvalidArgument NotFound PermissionDenied ResourceExhausted "
-        "SeparatrixError Unauthenticated Unavailable"
+        "SeparatrixError Unauthenticated Unavailable Unimplemented"
     ),
     "jobs": "AsyncJob Job",
     "model": "Model ModelSummary",

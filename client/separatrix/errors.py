@@ -106,7 +106,7 @@ def error_for(code_name: str, message: str, reason: str = "") -> SeparatrixError
     return _BY_CODE.get(code_name, InternalError)(message, reason)
 
 
-class _Encoding:
+class _AsInvalidArgument:
     """Reports data that cannot be put into a message as the server would.
 
     A class, because a generator's context manager costs a one-row Predict a few microseconds.
@@ -122,7 +122,7 @@ class _Encoding:
             raise InvalidArgument(str(error)) from None
 
 
-encoding = _Encoding()
+as_invalid_argument = _AsInvalidArgument()
 
 
 @contextmanager

@@ -19,12 +19,13 @@ from separatrix.results import (
     Result,
     Rollout,
     optional,
+    positive_of,
     sorted_dict,
     time_of,
 )
 from separatrix.session import Session
 from separatrix.settings import Settings
-from separatrix.transport import BlockingTransport, finish
+from separatrix.transport import BlockingTransport, run_sync
 from separatrix.v1 import data_pb2, model_pb2, prediction_pb2, registry_pb2, training_pb2
 from separatrix.wire.decisions import read_rule
 from separatrix.wire.enums import enum_word
@@ -57,7 +58,7 @@ def _own_session(settings: Settings) -> Iterator[Session]:
     try:
         yield Session(transport)
     finally:
-        finish(transport.close())
+        run_sync(transport.close())
 
 
 class Arrays(Mapping[str, NDArray[Any]]):
@@ -70,7 +71,7 @@ class Arrays(Mapping[str, NDArray[Any]]):
     def _contents(self) -> _Contents:
         request = registry_pb2.GetArraysRequest(model=self._model)
         with _own_session(self._settings) as session:
-            return finish(session.gather("GetArrays", request, _join_arrays))
+            return run_sync(session.gather("GetArrays", request, _join_arrays))
 
     @property
     def feature_names(self) -> list[str]:
@@ -197,7 +198,6 @@ class Model(Result):
     tags: dict[str, str]
     aliases: list[str] = field(compare=False)  # at the time of the reply
     comparison: Comparison | None = field(compare=False)  # from a fit with promote="if_better"
-    _arrays: Arrays = field(compare=False)
     _settings: Settings = field(compare=False)
 
     @property
@@ -208,9 +208,9 @@ class Model(Result):
     def live(self) -> bool:
         return "live" in self.aliases
 
-    @property
+    @cached_property
     def arrays(self) -> Arrays:
-        return self._arrays
+        return Arrays(self._settings, self.ref)
 
     @property
     def feature_names(self) -> list[str]:
@@ -224,12 +224,8 @@ class Model(Result):
         In a coroutine, use `await client.importances(model)`.
         """
         request = prediction_pb2.GetImportancesRequest(model=self.ref)
-
-        async def fetch(session: Session) -> Importances:
-            return decode_importances(await session.call("GetImportances", request))
-
         with _own_session(self._settings) as session:
-            return finish(fetch(session))
+            return decode_importances(run_sync(session.call("GetImportances", request)))
 
     def feature_weights(self) -> dict[str, Any]:
         """Each feature's weight in a linear model: a number, or a list with one for each plane."""
@@ -250,7 +246,7 @@ class Model(Result):
         cls, model: model_pb2.ModelVersion, settings: Settings, comparison: Comparison | None = None
     ) -> Self:
         algorithm, params = decode_algorithm(model.algorithm)
-        validation = None
+        classes, validation = decode_labels(model.classes).tolist(), None
         if model.HasField("validation"):
             validation = Evaluation.decode(model.validation, model.name, model.version)
         return cls(
@@ -258,8 +254,8 @@ class Model(Result):
             version=model.version,
             algorithm=algorithm,
             params=params,
-            classes=decode_labels(model.classes).tolist(),
-            positive=next(iter(decode_labels(model.positive).tolist()), None),
+            classes=classes,
+            positive=positive_of(model),
             metric=model.metric or ("accuracy" if model.HasField("classes") else "r2"),
             lower_is_better=model.lower_is_better,
             converged=model.stop_reason == model_pb2.STOP_REASON_CONVERGED,
@@ -279,16 +275,15 @@ class Model(Result):
             time_column=model.time_column or None,
             group_column=model.group_column or None,
             has_probabilities=model.has_probabilities,
-            decisions=Decisions.decode(model.decisions, decode_labels(model.classes).tolist()),
+            decisions=Decisions.decode(model.decisions, classes),
             size_bytes=model.size_bytes,
             create_time=time_of(model, "create_time"),
             job_id=model.job_id or None,
             parent_version=model.parent_version or None,
-            tags=dict(sorted(model.tags.items())),
+            tags=sorted_dict(model.tags),
             aliases=model.aliases[:],
             comparison=comparison,
             _settings=settings,
-            _arrays=Arrays(settings, f"{model.name}:{model.version}"),
         )
 
     @classmethod

@@ -1,7 +1,9 @@
 """When two names are the same. The client, the file readers and the encoders share this rule."""
 
+import reprlib
 import unicodedata
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
+from difflib import get_close_matches
 
 from separatrix.wire.errors import WireError
 
@@ -75,3 +77,11 @@ def listed(names: Sequence[str]) -> str:
     """The first few names, for a message."""
     shown = ", ".join(repr(name[:_LONGEST_LISTED]) for name in names[:_MOST_LISTED])
     return shown if len(names) <= _MOST_LISTED else f"{shown} and {len(names) - _MOST_LISTED} more"
+
+
+def unknown_name(what: str, name: object, known: Collection[str], advice: str = "") -> WireError:
+    """The refusal of a name that is not one of the `known`, such as that of a parameter."""
+    close = get_close_matches(str(name).lower(), known, 1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    choices = ", ".join(known) or "none"
+    return WireError(f"there is no {what} {reprlib.repr(name)}.{hint}{advice} Known: {choices}")

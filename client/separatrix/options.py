@@ -9,6 +9,7 @@ import numpy as np
 from google.protobuf.message import Message
 from numpy.typing import ArrayLike
 
+from separatrix.names import unknown_name
 from separatrix.progress import Progress
 from separatrix.results import Dataset
 from separatrix.v1.data_pb2 import ColumnType, TextOptions
@@ -21,6 +22,7 @@ from separatrix.wire.labels import encode_labels
 from separatrix.wire.params import encode_algorithm
 
 _USUAL_PATIENCE = 10
+_SCALAR_OPTIONS = ("scale", "seed", "time_column", "group_column", "calibrate")
 
 RuleOption: TypeAlias = Mapping[str, Any] | Literal[False] | None
 
@@ -62,9 +64,8 @@ class TrainOptions(UpdateOptions, total=False):
 
 
 def _check_names(given: Iterable[str], known: Iterable[str], what: str, hint: str = "") -> None:
-    if unknown := sorted(set(given).difference(known)):
-        listed = ", ".join(sorted(known))
-        raise WireError(f"there is no {what} {unknown[0]!r}.{hint} Known: {listed}")
+    if unknown := set(given).difference(known):
+        raise unknown_name(what, min(unknown), sorted(known), hint)
 
 
 def assign(message: Message, **values: Any) -> None:
@@ -115,19 +116,18 @@ def _grid_value(name: str, value: Any) -> Any:
     raise WireError(f"the search cannot try {reprlib.repr(value)} for {name!r}")
 
 
+def _as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
 def _write_grid(message: Search, search: Mapping[str, Any]) -> None:
     for name, values in search.items():
-        several = isinstance(values, Iterable) and not isinstance(values, str)
-        message.grid[name].extend([_grid_value(name, v) for v in (values if several else [values])])
+        message.grid[name].extend([_grid_value(name, value) for value in _as_list(values)])
 
 
-def _spellings(missing: Any) -> list[str]:
-    """Of a gap. None and NaN are gaps already."""
-    cells = (
-        list(missing)
-        if isinstance(missing, Iterable) and not isinstance(missing, str)
-        else [missing]
-    )
+def _gap_spellings(missing: Any) -> list[str]:
+    """The option `missing` as texts. None and NaN are gaps already."""
+    cells = _as_list(missing)
     if isinstance(missing, Mapping) or any(kind_of(cell) == "nested" for cell in cells):
         raise WireError(
             f"missing must be a list of strings or numbers, not {reprlib.repr(missing)}"
@@ -166,8 +166,7 @@ def _write_shared(request: TrainRequest | UpdateRequest, options: UpdateOptions)
     assign(request, request_id=request_id, promote=promotion_word(options.get("promote")))
     if own_validation(options) is None:
         assign(request, validation=options.get("validation"))
-    assign(request, metric=options.get("metric"))
-    assign(request, force=options.get("force"))
+    assign(request, metric=options.get("metric"), force=options.get("force"))
     _write_class_weights(request.class_weights, options.get("class_weight"))
 
 
@@ -192,10 +191,8 @@ def train_request(
     request = TrainRequest(algorithm=encode_algorithm(algorithm, params))
     patience = options.get("early_stopping") or None
     assign(request, early_stopping=_USUAL_PATIENCE if patience is True else patience)
-    assign(request, name=name, scale=options.get("scale"), seed=options.get("seed"))
+    assign(request, name=name, **{option: options.get(option) for option in _SCALAR_OPTIONS})
     _write_shared(request, options)
-    assign(request, time_column=options.get("time_column"))
-    assign(request, group_column=options.get("group_column"))
     if (classes := options.get("classes")) is not None:
         request.classes.CopyFrom(encode_labels(classes, "classes"))
     if (positive := options.get("positive")) is not None:
@@ -205,8 +202,7 @@ def train_request(
             ColumnType.DESCRIPTOR, kind, f"the type of {column!r}"
         )
     request.tags.update({str(k): str(v) for k, v in _mapping(options.get("tags"), "tags").items()})
-    request.missing.extend(_spellings(options.get("missing")))
-    assign(request, calibrate=options.get("calibrate"))
+    request.missing.extend(_gap_spellings(options.get("missing")))
     write_rule(request.decide, options.get("decide"), "decide")
     write_rule(request.abstain, options.get("abstain"), "abstain")
     _write_text(request.text, options.get("text") or {})

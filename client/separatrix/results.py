@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from separatrix.v1 import model_pb2, registry_pb2, training_pb2
+from separatrix.values import EXACT_BELOW
 from separatrix.wire.labels import decode_labels
 
 
@@ -31,6 +32,8 @@ def _plain(value: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Result:
+    """The base of everything that a call returns."""
+
     def to_dict(self) -> dict[str, Any]:
         """Values that `json.dumps` accepts: times are ISO 8601, and a non-finite number is None."""
         public = (f.name for f in fields(self) if not f.name.startswith("_"))
@@ -48,6 +51,15 @@ def optional(message: Any, name: str) -> Any:
 
 def time_of(message: Any, name: str) -> datetime | None:
     return getattr(message, name).ToDatetime(UTC) if message.HasField(name) else None
+
+
+def interval_of(message: Any) -> tuple[float, float] | None:
+    bounds = optional(message, "interval")
+    return bounds and (bounds.low, bounds.high)
+
+
+def positive_of(message: Any) -> Any:
+    return next(iter(decode_labels(message.positive).tolist()), None)
 
 
 @dataclass(frozen=True)
@@ -79,11 +91,6 @@ class Classification(Result):
     unsure: NDArray[np.bool_]  # such a row still has its best label
     top_labels: NDArray[Any] | None  # (rows, top), the best first
     top_probabilities: NDArray[np.float64] | None  # None too if the model has no probabilities
-
-
-def interval_of(message: Any) -> tuple[float, float] | None:
-    bounds = optional(message, "interval")
-    return bounds and (bounds.low, bounds.high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +166,7 @@ class Evaluation(Result):
             metrics=sorted_dict(message.metrics),
             notes=message.notes[:],
             classes=classes,
-            positive=next(iter(decode_labels(message.positive).tolist()), None),
+            positive=positive_of(message),
             precision=precision,
             recall=recall,
             f1=f1,
@@ -174,7 +181,7 @@ class Evaluation(Result):
 
 def _counts(weights: NDArray[np.float64]) -> NDArray[Any]:
     """Summed weights, as integers where they are whole."""
-    whole = np.all((weights % 1 == 0) & (weights < 2**53))
+    whole = np.all((weights % 1 == 0) & (weights < EXACT_BELOW))
     return weights.astype(np.int64) if whole else weights
 
 

@@ -1,13 +1,13 @@
 """Calls with deadlines, retries and failover, and the memory of what this client has written."""
 
 import threading
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import aclosing
 from typing import Any, TypeVar
 
 import grpc
 
-from separatrix.errors import encoding
+from separatrix.errors import as_invalid_argument
 from separatrix.names import name_of
 from separatrix.retries import Attempts, Balancer, Retry
 from separatrix.transport import Transport
@@ -30,7 +30,7 @@ class Messages:
 
     def start(self) -> Iterator[Any]:
         try:
-            with encoding:
+            with as_invalid_argument:
                 yield from self._make()
         except Exception as failure:
             self._failure = failure
@@ -84,7 +84,7 @@ class Session:
 
     def call(
         self, method: str, request: Any, timeout: float | None = None, retry: Retry = Retry.SAFE
-    ) -> Awaitable[Any]:
+    ) -> Coroutine[Any, Any, Any]:
         """The one reply to a message or to `Messages`. An infinite timeout sets no deadline."""
         attempts = Attempts(self._balancer, retry, self.allow(timeout, 1))
         return self._repeat(self.transport.call, method, request, attempts)

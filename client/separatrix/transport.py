@@ -1,7 +1,7 @@
 """The client's network I/O, once for threads and once for asyncio.
 
 All the logic above is written once, as coroutines that await a `Transport`. Those of
-`BlockingTransport` block and never suspend, so `finish` runs that logic with no event loop.
+`BlockingTransport` block and never suspend, so `run_sync` runs that logic with no event loop.
 """
 
 import asyncio
@@ -9,9 +9,9 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
-from functools import cache
+from functools import cache, wraps
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import grpc
 
@@ -22,6 +22,7 @@ from separatrix.v1.prediction_pb2_grpc import PredictionServiceStub
 from separatrix.v1.registry_pb2_grpc import RegistryServiceStub
 from separatrix.v1.training_pb2_grpc import TrainingServiceStub
 
+P = ParamSpec("P")
 T = TypeVar("T")
 _STUBS = (TrainingServiceStub, PredictionServiceStub, RegistryServiceStub, MonitoringServiceStub)
 
@@ -175,7 +176,7 @@ class AsyncioTransport(Transport):
         await self._sender.close()
 
 
-def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     """The result of a coroutine that awaits nothing but a `BlockingTransport`."""
     try:
         coroutine.send(None)
@@ -184,12 +185,24 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("a blocking call awaited the event loop")
 
 
-def finish_each(items: AsyncGenerator[T, None]) -> Iterator[T]:
-    """`finish`, for a generator."""
+def blocking(
+    call: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Any, P], T]:
+    """A coroutine method as a blocking one, for a class whose `_inner` has the original."""
+
+    @wraps(call)
+    def method(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return run_sync(call(self._inner, *args, **kwargs))
+
+    return method
+
+
+def iterate_sync(items: AsyncGenerator[T, None]) -> Iterator[T]:
+    """`run_sync`, for a generator."""
     try:
         while True:
-            yield finish(items.asend(None))
+            yield run_sync(items.asend(None))
     except StopAsyncIteration:
         return
     finally:
-        finish(items.aclose())
+        run_sync(items.aclose())

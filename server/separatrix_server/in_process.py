@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from separatrix.errors import InvalidArgument, encoding, error_for, file_access
+from separatrix.errors import InvalidArgument, as_invalid_argument, error_for, file_access
 from separatrix.model import ColumnInfo
 from separatrix.reasons import Importances, Reasons, decode_importances
 from separatrix.results import Classification, Dataset, Evaluation
@@ -54,7 +54,7 @@ def _with_client_errors(call: Callable[P, T]) -> Callable[P, T]:
     @wraps(call)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
-            with encoding:
+            with as_invalid_argument:
                 return call(*args, **kwargs)
         except Refusal as refusal:
             raise error_for(code_of(refusal), str(refusal), refusal.reason) from None

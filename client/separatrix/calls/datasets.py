@@ -12,7 +12,7 @@ from separatrix.errors import (
     InvalidArgument,
     SeparatrixError,
     Unavailable,
-    encoding,
+    as_invalid_argument,
 )
 from separatrix.results import Dataset
 from separatrix.retries import Retry
@@ -93,7 +93,7 @@ class DatasetCalls:
 
     async def _convert(self, convert: Callable[..., T], X: Any, *rest: Any) -> T:
         """Only a large X is worth the trip to another thread."""
-        with encoding:
+        with as_invalid_argument:
             if _is_small(X):
                 return convert(X, *rest)
             return await self._session.transport.offload(convert, X, *rest)
@@ -125,7 +125,7 @@ class DatasetCalls:
         self, train: tuple[Any, Any, Any], held: tuple[Any, Any, Any], timeout: float | None
     ) -> tuple[Dataset, int]:
         """One data set that ends with the validation rows, and how many those are."""
-        with encoding:
+        with as_invalid_argument:
             sources = await self._session.transport.offload(_prepare_pair, train, held)
         try:
             return await self._upload(sources, True, timeout), sources[1].size
@@ -155,7 +155,7 @@ class DatasetCalls:
                 train, held, timeout
             )
             request.dataset_id = joined.id
-            attached = Attached(1 + joined.size_bytes // CHUNK_BYTES, joined.classes)
+            attached = Attached(_Source.of(joined).chunks, joined.classes)
         else:
             source = await self._convert(_prepare, X, y, sample_weight)
             attached = Attached(source.chunks, source.rows.classes)
@@ -164,7 +164,7 @@ class DatasetCalls:
                 yield attached
                 return
             if len(source.parts) == 1:
-                with encoding:
+                with as_invalid_argument:
                     source.rows.write(request.data, source.parts[0])
             else:
                 request.dataset_id = (await self._upload([source], True, timeout)).id

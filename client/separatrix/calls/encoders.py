@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Self
 
 from separatrix.encoder_sources import find_source
-from separatrix.errors import encoding
+from separatrix.errors import as_invalid_argument
 from separatrix.files import FilePath, count_chunks, read_chunks
 from separatrix.options import assign
 from separatrix.results import Result, time_of
@@ -72,7 +72,7 @@ class EncoderCalls:
         """
         found = await self._session.transport.offload(find_source, source, file)
         first = registry_pb2.AddEncoderRequest(source=found.name, settings=found.settings)
-        with encoding:
+        with as_invalid_argument:
             assign(first, name=name, exact=bool(exact))
             assign(first.settings, pooling=pooling, prefix=prefix, max_tokens=max_tokens)
         paths = {"tokenizer": found.tokenizer, "graph": found.graph}

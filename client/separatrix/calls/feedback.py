@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from separatrix.calls.datasets import DatasetCalls
-from separatrix.errors import InvalidArgument, encoding
+from separatrix.errors import InvalidArgument, as_invalid_argument
 from separatrix.results import Result
 from separatrix.v1.monitoring_pb2 import FeedbackRequest
-from separatrix.wire.chunks import MESSAGE_BYTES, string_bytes
+from separatrix.wire.chunks import MESSAGE_BYTES, label_bytes, split
 from separatrix.wire.ids import IdList, id_bytes, to_ids, write_ids
 from separatrix.wire.labels import CodedLabels, code_labels, label_array, write_labels
 
@@ -27,18 +27,14 @@ class Feedback(Result):
 
 
 def _prepare(given: Any, labels: Any) -> tuple[IdList, CodedLabels, list[slice]]:
-    """The parts are of about equal size, and each one's reply fits a message too."""
+    """The ids count as strings, so that each part's reply fits a message too."""
     ids = to_ids(given)
     is_lone = isinstance(labels, str | int | float | np.generic)
     coded = code_labels(label_array([labels] if is_lone else labels, "the labels"))
     if (count := len(ids)) != coded.rows:
         raise InvalidArgument(f"there are {count:,} ids for {coded.rows:,} labels", "INVALID_IDS")
-    label_bytes = 10 if coded.codes is None else string_bytes(coded.values.tolist(), coded.codes)
-    ends = np.cumsum(np.broadcast_to(id_bytes(ids, as_strings=True) + label_bytes, count))
-    total = int(ends[-1]) if count else 0
-    cuts = np.searchsorted(ends, np.linspace(0, total, total // MESSAGE_BYTES + 2)[1:-1], "right")
-    starts = sorted({0, *cuts.tolist()})
-    return ids, coded, list(map(slice, starts, [*starts[1:], count]))
+    sizes = id_bytes(ids, as_strings=True) + label_bytes(coded)
+    return ids, coded, split(count, sizes, MESSAGE_BYTES) if count else [slice(0)]
 
 
 class FeedbackCalls(DatasetCalls):
@@ -53,7 +49,7 @@ class FeedbackCalls(DatasetCalls):
         matched, unknown = 0, list[Any]()
         for part in parts:
             request = FeedbackRequest(name=name)
-            with encoding:
+            with as_invalid_argument:
                 write_ids(request.packed_ids, ids[part])
                 write_labels(request.labels, coded.part(part))
             reply = await self._session.call("Feedback", request, timeout)

@@ -1,6 +1,6 @@
 """What has happened to a model since it went live."""
 
-from separatrix.errors import encoding
+from separatrix.errors import as_invalid_argument
 from separatrix.model import ModelRef, reference
 from separatrix.monitoring import Report
 from separatrix.session import Session
@@ -12,6 +12,6 @@ class MonitoringCalls:
 
     async def monitor(self, model: ModelRef, hours: float = 24) -> Report:
         """Traffic, drift and accuracy: of all the versions of "name", or of "name:3" alone."""
-        with encoding:
+        with as_invalid_argument:
             request = MonitorRequest(model=reference(model), hours=hours)
         return Report.decode(await self._session.call("Monitor", request))

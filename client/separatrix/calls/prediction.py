@@ -10,16 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from separatrix.calls.datasets import DatasetCalls
-from separatrix.errors import InternalError, InvalidArgument, encoding
+from separatrix.errors import InternalError, InvalidArgument, as_invalid_argument
 from separatrix.model import ModelRef, reference
 from separatrix.options import assign
 from separatrix.reasons import Importances, Reasons, decode_importances
 from separatrix.results import Classification, Dataset, Evaluation
 from separatrix.session import Messages
+from separatrix.v1.model_pb2 import ModelVersion
 from separatrix.v1.prediction_pb2 import (
     EvaluateRequest,
     ExplainRequest,
-    ExplainResponse,
     GetImportancesRequest,
     PredictRequest,
     PredictResponse,
@@ -63,8 +63,19 @@ def _prepare_with_ids(X: Any, given: Any) -> tuple[Rows, int | NDArray[Any], IdL
     return rows, sizes + id_bytes(ids), ids
 
 
+async def _collect(stream: AsyncIterator[Any]) -> list[Any]:
+    return [reply async for reply in stream]
+
+
 def _join(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def _no_answers(record: ModelVersion, top: int) -> PredictResponse:
+    top = min(top, len(decode_labels(record.classes)))
+    return PredictResponse(
+        name=record.name, version=record.version, classes=record.classes, top=top
+    )
 
 
 def _labels(replies: Sequence[PredictResponse]) -> NDArray[Any]:
@@ -149,33 +160,26 @@ class PredictionCalls(DatasetCalls):
             min_revision=session.revision(model),
         )
         if top is not None:
-            with encoding:
+            with as_invalid_argument:
                 assign(request, top=top)
             if request.top < 1:
                 raise InvalidArgument(f"top must be 1 or more, not {top}")
         if not (count := rows.shape[0]):
-            return [await self._no_answers(model, timeout, request.top)]
+            return [_no_answers(await self._record(model, timeout), request.top)]
         parts = split(count, sizes)
         answer_bytes = (1 + request.top) * _LABEL_BYTES
         answer_bytes += (scores + probabilities) * _MANY_CLASSES * FLOAT64.itemsize
         if len(parts) > 1 or count * answer_bytes > MESSAGE_BYTES:
             return await self._ask_in_parts(request, rows, ids, parts, timeout)
-        with encoding:
+        with as_invalid_argument:
             write_features(request.features, rows)
             if ids is not None:
                 write_ids(request.packed_ids, ids)
         return [await session.call("Predict", request, timeout)]
 
-    async def _no_answers(self, model: str, timeout: float | None, top: int = 0) -> PredictResponse:
-        """The reply to no rows, which still tells the version and its classes."""
-        reply = await self._session.call("GetModel", GetModelRequest(model=model), timeout)
-        record = reply.model
-        return PredictResponse(
-            name=record.name,
-            version=record.version,
-            classes=record.classes,
-            top=min(top, len(decode_labels(record.classes))),
-        )
+    async def _record(self, model: str, timeout: float | None) -> ModelVersion:
+        """What a call with no rows asks for instead, so that it still tells the version."""
+        return (await self._session.call("GetModel", GetModelRequest(model=model), timeout)).model
 
     async def _ask_in_parts(
         self,
@@ -200,11 +204,8 @@ class PredictionCalls(DatasetCalls):
                     write_ids(request.packed_ids, ids[part])
                 yield request
 
-        async def collect(stream: AsyncIterator[PredictResponse]) -> list[PredictResponse]:
-            return [reply async for reply in stream]
-
         timeout = self._session.allow(timeout, len(parts))
-        replies = await self._session.gather("PredictStream", Messages(requests), collect, timeout)
+        replies = await self._session.gather("PredictStream", Messages(requests), _collect, timeout)
         if (answered := sum(not reply.more for reply in replies)) != len(parts):
             raise InternalError(f"the server answered {answered} of {len(parts)} chunks")
         return replies
@@ -251,8 +252,7 @@ class PredictionCalls(DatasetCalls):
         session, model = self._session, reference(model)
         rows, sizes = await self._convert(_prepare, X)
         if not (count := rows.shape[0]):
-            reply = await session.call("GetModel", GetModelRequest(model=model), timeout)
-            return Reasons.of_no_rows(reply.model)
+            return Reasons.of_no_rows(await self._record(model, timeout))
         parts = split(count, sizes)
 
         def requests() -> Iterator[ExplainRequest]:
@@ -263,15 +263,12 @@ class PredictionCalls(DatasetCalls):
                 write_features(request.features, part_of(rows, part))
                 yield request
 
-        async def collect(stream: AsyncIterator[ExplainResponse]) -> list[ExplainResponse]:
-            return [reply async for reply in stream]
-
         if count == 1:
-            with encoding:
+            with as_invalid_argument:
                 request = next(requests())
             return Reasons.decode([await session.call("Explain", request, timeout)])
         timeout = session.allow(timeout, len(parts) + count // _EXPLAINED_IN_A_TIMEOUT)
-        replies = await session.gather("ExplainStream", Messages(requests), collect, timeout)
+        replies = await session.gather("ExplainStream", Messages(requests), _collect, timeout)
         if (answered := sum(len(reply.base) for reply in replies)) != count:
             raise InternalError(f"the server explained {answered} of {count} rows")
         return Reasons.decode(replies)
@@ -316,7 +313,7 @@ class PredictionCalls(DatasetCalls):
         projections = []
         for part in split(count, sizes + components * FLOAT64.itemsize):
             request = TransformRequest(model=model, min_revision=self._session.revision(model))
-            with encoding:
+            with as_invalid_argument:
                 write_features(request.features, part_of(rows, part))
             reply = await self._session.call("Transform", request, timeout)
             model = f"{reply.name}:{reply.version}"

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from separatrix.errors import InvalidArgument, encoding
+from separatrix.errors import InvalidArgument, as_invalid_argument
 from separatrix.files import FilePath, count_chunks, read_chunks, save_chunks
 from separatrix.model import Model, ModelRef, ModelSummary, reference
 from separatrix.names import name_of
@@ -39,7 +39,7 @@ class RegistryCalls:
 
     async def _change(self, method: str, request: Any, retry: Retry, **expected: int | None) -> Any:
         """Move an alias or a rollout, provided that the versions are those which are expected."""
-        with encoding:
+        with as_invalid_argument:
             assign(request, **expected)
         if any(version is not None for version in expected.values()):
             retry = Retry.UNSENT  # a repeat of a call that had worked would be a conflict
@@ -86,7 +86,7 @@ class RegistryCalls:
         request = registry_pb2.RolloutRequest(
             model=reference(model), shadow=bool(shadow), force=bool(force)
         )
-        with encoding:
+        with as_invalid_argument:
             assign(request, share=share)
         reply = await self._change(
             "Rollout",
@@ -203,7 +203,7 @@ class RegistryCalls:
     ) -> Pruned:
         """Delete old versions and ended jobs, but none that an alias names or a rollback needs."""
         request = registry_pb2.PruneRequest(name=name, dry_run=dry_run)
-        with encoding:
+        with as_invalid_argument:
             assign(request, keep_versions=keep_versions, older_than_days=older_than_days)
         reply = await self._session.call("Prune", request, timeout, Retry.UNSENT)
         return Pruned(reply.versions[:], reply.version_count, reply.job_count, reply.size_bytes)

@@ -1,11 +1,11 @@
 """Fits and their jobs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar, Unpack
 
 from separatrix.calls.datasets import DatasetCalls
-from separatrix.errors import encoding
-from separatrix.jobs import JobHandle, Tracker, wait_limit
+from separatrix.errors import as_invalid_argument
+from separatrix.jobs import AsyncJob, JobHandle, wait_limit
 from separatrix.model import Model, ModelRef, reference
 from separatrix.options import (
     RuleOption,
@@ -29,7 +29,7 @@ Handle = TypeVar("Handle", bound=JobHandle)
 
 
 class TrainingCalls(DatasetCalls, Generic[Handle]):
-    _handle: type[Handle]
+    _handle: Callable[[AsyncJob], Handle]  # makes the kind of job that the client returns
 
     async def _start(
         self,
@@ -38,7 +38,7 @@ class TrainingCalls(DatasetCalls, Generic[Handle]):
         y: Any,
         options: UpdateOptions,
         wait: bool,
-    ) -> Tracker:
+    ) -> AsyncJob:
         """With `wait` and no progress to show, the one call also waits for the model."""
         progress, timeout = options.get("progress", False), options.get("timeout")
         request.detach = bool(progress) or not wait
@@ -50,13 +50,13 @@ class TrainingCalls(DatasetCalls, Generic[Handle]):
                 if not request.columns and (name := plain_text_name(X)):
                     request.columns[name] = COLUMN_TYPE_TEXT  # however short the strings are
                 if rows.classes and not request.HasField("classes"):
-                    with encoding:
+                    with as_invalid_argument:
                         request.classes.CopyFrom(encode_labels(rows.classes, "the categories of y"))
             limit = (
                 self._session.allow(timeout, rows.chunks) if request.detach else wait_limit(timeout)
             )
             reply = await self._session.call(method, request, limit, Retry.STARTS_JOB)
-        return Tracker.of(self._session, reply.job, progress)
+        return AsyncJob.of(self._session, reply.job, progress)
 
     async def train(
         self,
@@ -72,10 +72,10 @@ class TrainingCalls(DatasetCalls, Generic[Handle]):
         X is a list, an array, a sparse matrix, a table or an uploaded `Dataset`, of any size.
         y holds a label for each row, or names a column of X.
         """
-        with encoding:
+        with as_invalid_argument:
             request = train_request(name, algorithm, params, options)
-        tracker = await self._start(request, X, y, options, wait=True)
-        return await tracker.result(options.get("timeout"))
+        job = await self._start(request, X, y, options, wait=True)
+        return await job.result(options.get("timeout"))
 
     async def submit(
         self,
@@ -87,7 +87,7 @@ class TrainingCalls(DatasetCalls, Generic[Handle]):
         **options: Unpack[TrainOptions],
     ) -> Handle:
         """As `train`, but return the job as soon as it is stored."""
-        with encoding:
+        with as_invalid_argument:
             request = train_request(name, algorithm, params, options)
         return self._handle(await self._start(request, X, y, options, wait=False))
 
@@ -95,16 +95,16 @@ class TrainingCalls(DatasetCalls, Generic[Handle]):
         self, model: ModelRef, X: Any, y: Any = None, **options: Unpack[UpdateOptions]
     ) -> Model:
         """Continue a version on new rows, and wait for the child version."""
-        with encoding:
+        with as_invalid_argument:
             request = update_request(reference(model), options)
-        tracker = await self._start(request, X, y, options, wait=True)
-        return await tracker.result(options.get("timeout"))
+        job = await self._start(request, X, y, options, wait=True)
+        return await job.result(options.get("timeout"))
 
     async def submit_update(
         self, model: ModelRef, X: Any, y: Any = None, **options: Unpack[UpdateOptions]
     ) -> Handle:
         """As `update`, but return the job as soon as it is stored."""
-        with encoding:
+        with as_invalid_argument:
             request = update_request(reference(model), options)
         return self._handle(await self._start(request, X, y, options, wait=False))
 
@@ -125,7 +125,7 @@ class TrainingCalls(DatasetCalls, Generic[Handle]):
         The options are as for `train`. None keeps a stage as it is, and False removes it.
         """
         request = ReviseRequest(model=reference(model))
-        with encoding:
+        with as_invalid_argument:
             assign(request, calibrate=calibrate, promote=promotion_word(promote), force=force)
             write_rule(request.decide, decide, "decide")
             write_rule(request.abstain, abstain, "abstain")
@@ -139,14 +139,14 @@ class TrainingCalls(DatasetCalls, Generic[Handle]):
 
     def job(self, job_id: str) -> Handle:
         """A handle on a job. Nothing is sent until it is used."""
-        return self._handle(Tracker(self._session, job_id))
+        return self._handle(AsyncJob(self._session, job_id))
 
     async def jobs(
         self, name: str | None = None, *, state: str | None = None, limit: int | None = None
     ) -> list[Handle]:
         """The jobs, the newest first; optionally only those of one name or in one state."""
         request = ListJobsRequest()
-        with encoding:
+        with as_invalid_argument:
             assign(request, name=name, state=state)
         jobs = await self._session.pages("ListJobs", request, "jobs", limit)
-        return [self._handle(Tracker.of(self._session, job)) for job in jobs]
+        return [self._handle(AsyncJob.of(self._session, job)) for job in jobs]

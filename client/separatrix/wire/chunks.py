@@ -11,11 +11,13 @@ from separatrix.table import Column, Table
 from separatrix.wire.errors import WireError
 from separatrix.wire.features import Csr, Rows, check_sparse_width, matrix_of_lists
 from separatrix.wire.frames import is_plain_frame, to_table
-from separatrix.wire.packed import FLOAT64, INT32, check_shape, wire_dtype
+from separatrix.wire.labels import CodedLabels
+from separatrix.wire.packed import FLOAT64, INT32, check_shape, utf8_bounds, wire_dtype
 
 MESSAGE_BYTES = 3 << 20  # the most that goes into a lone message: under every default limit
 CHUNK_BYTES = 1 << 20  # of a stream: a round figure, far above what a message costs by itself
 _STRING_OVERHEAD = 4  # its tag and its length
+_VARINT_BYTES = 10  # at most
 _SMALL_DICTIONARY_BYTES = 1 << 10  # negligible beside a chunk, so it is not counted row by row
 
 
@@ -74,9 +76,9 @@ def part_of(rows: Rows, part: slice) -> Rows:
     return Csr(rows.values[span], rows.indices[span], starts - starts[0], shape)
 
 
-def string_bytes(dictionary: Sequence[str], codes: NDArray[Any]) -> int | NDArray[Any]:
+def _string_bytes(dictionary: Sequence[str], codes: NDArray[Any]) -> int | NDArray[Any]:
     """For each row, its code and, as if no other row shared it, its string."""
-    sizes = [len(text) if text.isascii() else 4 * len(text) for text in dictionary]
+    sizes = utf8_bounds(dictionary)
     if sum(sizes) + _STRING_OVERHEAD * len(sizes) <= _SMALL_DICTIONARY_BYTES:
         return INT32.itemsize
     return (np.array([*sizes, 0]) + (_STRING_OVERHEAD + INT32.itemsize))[codes]
@@ -85,7 +87,7 @@ def string_bytes(dictionary: Sequence[str], codes: NDArray[Any]) -> int | NDArra
 def _column_bytes(column: Column) -> int | NDArray[Any]:
     absent = int(column.absent is not None)
     if column.kind == "string":
-        return string_bytes(column.dictionary, column.values) + absent
+        return _string_bytes(column.dictionary, column.values) + absent
     return FLOAT64.itemsize * (column.values.shape[1] if column.kind == "vector" else 1) + absent
 
 
@@ -99,13 +101,20 @@ def row_bytes(rows: Rows) -> int | NDArray[Any]:
     return np.diff(rows.row_starts).astype(np.int64) * per_value + INT32.itemsize
 
 
-def split(count: int, sizes: int | NDArray[Any]) -> list[slice]:
+def label_bytes(labels: CodedLabels) -> int | NDArray[Any]:
+    """As `row_bytes`, for labels."""
+    if labels.codes is None or labels.values.dtype != object:
+        return _VARINT_BYTES
+    return _string_bytes(labels.values.tolist(), labels.codes)
+
+
+def split(count: int, sizes: int | NDArray[Any], chunk_bytes: int = CHUNK_BYTES) -> list[slice]:
     """All the rows as one part if they fit in a lone message; otherwise chunks of them."""
     if isinstance(sizes, int):
-        step = count if count * sizes <= MESSAGE_BYTES else max(CHUNK_BYTES // sizes, 1)
+        step = count if count * sizes <= MESSAGE_BYTES else max(chunk_bytes // sizes, 1)
         return [slice(start, min(start + step, count)) for start in range(0, count, step)]
     ends = np.cumsum(sizes)
     if ends[-1] <= MESSAGE_BYTES:
         return [slice(0, count)]
-    cuts = np.searchsorted(ends, np.arange(CHUNK_BYTES, ends[-1], CHUNK_BYTES), "right")
+    cuts = np.searchsorted(ends, np.arange(chunk_bytes, ends[-1], chunk_bytes), "right")
     return [slice(*bounds) for bounds in pairwise(sorted({0, *cuts.tolist(), count}))]

@@ -5,17 +5,9 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from separatrix.v1.model_pb2 import AbstainRule, DecideRule
+from separatrix.values import as_text
 from separatrix.wire.errors import WireError
-
-
-def class_key(label: Any) -> str:
-    """A class as a key in a table of costs: a string as it is, and any other as JSON spells it."""
-    if isinstance(label, bool | np.bool_):
-        return str(label).lower()
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 def _number(value: Any, what: str) -> float:
@@ -31,7 +23,7 @@ def _costs(costs: Any) -> dict[str, dict[str, float]]:
             f"{reprlib.repr(costs)}"
         )
     return {
-        class_key(true): {class_key(label): _number(cost, "a cost") for label, cost in row.items()}
+        as_text(true): {as_text(label): _number(cost, "a cost") for label, cost in row.items()}
         for true, row in costs.items()
     }
 
@@ -63,7 +55,7 @@ def read_rule(message: DecideRule | AbstainRule, classes: Sequence[Any]) -> dict
         return None
     value = getattr(message, kind)
     if kind == "costs":
-        labels = {class_key(label): label for label in classes}
+        labels = {as_text(label): label for label in classes}
         value = {
             labels.get(true, true): {labels.get(key, key): row[key] for key in sorted(row.keys())}
             for true, row in sorted(value.items())

@@ -9,15 +9,13 @@ from numpy.typing import NDArray
 from separatrix.names import ColumnNames
 from separatrix.table import Column
 from separatrix.v1.data_pb2 import Examples
-from separatrix.wire.chunks import part_of, row_bytes, split, string_bytes, to_rows
+from separatrix.wire.chunks import label_bytes, part_of, row_bytes, split, to_rows
 from separatrix.wire.errors import WireError
 from separatrix.wire.features import Rows, write_features
 from separatrix.wire.frames import library_of, named_columns, plain_text_name, table_of_named
 from separatrix.wire.labels import CodedLabels, code_labels, label_array, write_labels
 from separatrix.wire.lists import KeyedCells
 from separatrix.wire.packed import FLOAT64
-
-_LONGEST_NUMBER = 10  # bytes of a varint
 
 
 @dataclass(frozen=True)
@@ -28,13 +26,8 @@ class LabelledRows:
     classes: list[Any] | None  # their order, if y came as an ordered categorical
 
     def parts(self) -> list[slice]:
-        values, codes = self.labels
-        coded_strings = codes is not None and values.dtype == object
-        label = (
-            string_bytes(values.tolist(), np.asarray(codes)) if coded_strings else _LONGEST_NUMBER
-        )
         weight = 0 if self.weights is None else FLOAT64.itemsize
-        return split(self.labels.rows, row_bytes(self.rows) + label + weight)
+        return split(self.labels.rows, row_bytes(self.rows) + label_bytes(self.labels) + weight)
 
     def write(self, message: Examples, part: slice) -> None:
         write_features(message.features, part_of(self.rows, part))

@@ -10,24 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from separatrix.v1.data_pb2 import PackedIds
-from separatrix.values import is_missing
+from separatrix.values import EXACT_BELOW, as_text, is_missing
 from separatrix.wire.errors import WireError
-from separatrix.wire.packed import unpack
+from separatrix.wire.packed import unpack, utf8_bounds
 
 IdList: TypeAlias = NDArray[np.int64] | list[str]
 
 _INT64 = np.dtype("<i8")
-_MOST_EXACT = 2**53  # beyond it a float no longer tells which integer it was
 _DIGITS_AND_TAG = 24  # of an int64 as a string in a message
 
 
-def _as_text(value: Any, row: int) -> str:
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, UUID | Integral) and not isinstance(value, bool):
-        return str(value if isinstance(value, UUID) else int(value))
-    if isinstance(value, float) and abs(value) < _MOST_EXACT and value.is_integer():
-        return str(int(value))
+def _id_text(value: Any, row: int) -> str:
+    is_whole = isinstance(value, float) and abs(value) < EXACT_BELOW and value.is_integer()
+    if is_whole or (isinstance(value, str | UUID | Integral) and not isinstance(value, bool)):
+        return as_text(int(value) if isinstance(value, Integral) else value)
     if not isinstance(value, Sequence | np.ndarray) and is_missing(value):
         raise WireError(f"the id of row {row} is missing")
     raise WireError(f"the id of row {row} is {value!r:.80}; an id is a string or an integer")
@@ -60,7 +56,7 @@ def to_ids(ids: Any) -> IdList:
     with suppress(TypeError):
         return _checked_strings(ids)
     if set(map(type, ids)) != {int}:
-        texts = _checked_strings([_as_text(value, row) for row, value in enumerate(ids)])
+        texts = _checked_strings([_id_text(value, row) for row, value in enumerate(ids)])
         if any(isinstance(value, str | UUID) for value in ids):
             return texts
         ids = list(map(int, texts))
@@ -76,7 +72,7 @@ def id_bytes(ids: IdList, as_strings: bool = False) -> int | NDArray[Any]:
         return _DIGITS_AND_TAG if as_strings else _INT64.itemsize
     if len(ids) < 2**12 and (joined := len("".join(ids))) < 2**17:
         return 4 * joined // max(1, len(ids)) + 4  # far below a message, however they are cut
-    return np.array([len(text) if text.isascii() else 4 * len(text) for text in ids]) + 4
+    return np.array(utf8_bounds(ids)) + 4
 
 
 def write_ids(message: PackedIds, ids: IdList) -> None:

@@ -1,5 +1,6 @@
 """Packed little-endian arrays, read without a copy."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,33 +14,33 @@ FLOAT64 = np.dtype("<f8")
 INT32 = np.dtype("<i4")
 UINT8 = np.dtype("u1")
 
-ELEMENT_TYPES: dict[np.dtype[Any], ElementType] = {
+_ELEMENT_TYPES: dict[np.dtype[Any], ElementType] = {
     FLOAT64: data_pb2.ELEMENT_TYPE_FLOAT64,
     np.dtype("<f4"): data_pb2.ELEMENT_TYPE_FLOAT32,
     np.dtype("<i8"): data_pb2.ELEMENT_TYPE_INT64,
     INT32: data_pb2.ELEMENT_TYPE_INT32,
     UINT8: data_pb2.ELEMENT_TYPE_UINT8,
 }
-DTYPES: dict[int, np.dtype[Any]] = {
+_DTYPES: dict[int, np.dtype[Any]] = {
     data_pb2.ELEMENT_TYPE_UNSPECIFIED: FLOAT64,
-    **{element_type: dtype for dtype, element_type in ELEMENT_TYPES.items()},
+    **{element_type: dtype for dtype, element_type in _ELEMENT_TYPES.items()},
 }
 
 
 def dtype_of(element_type: int) -> np.dtype[Any]:
     try:
-        return DTYPES[element_type]
+        return _DTYPES[element_type]
     except KeyError:
         raise WireError(f"{element_type} is not an element type") from None
 
 
 def wire_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The narrowest element type that holds every value of a numeric dtype."""
-    if dtype in ELEMENT_TYPES:
+    if dtype in _ELEMENT_TYPES:
         return dtype
     if dtype.kind not in "biuf":
         raise WireError(f"features must be real numbers, not {dtype}")
-    same_family = (d for d in ELEMENT_TYPES if (d.kind == "f") == (dtype.kind == "f"))
+    same_family = (d for d in _ELEMENT_TYPES if (d.kind == "f") == (dtype.kind == "f"))
     wide_enough = (d for d in same_family if np.can_cast(dtype, d))
     return min(wide_enough, key=lambda d: d.itemsize, default=FLOAT64)
 
@@ -47,7 +48,7 @@ def wire_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def pack(values: NDArray[Any]) -> tuple[ElementType, bytes]:
     """The elements in row-major order, whatever their layout in memory."""
     dtype = wire_dtype(values.dtype)
-    return ELEMENT_TYPES[dtype], values.astype(dtype, copy=False).tobytes()
+    return _ELEMENT_TYPES[dtype], values.astype(dtype, copy=False).tobytes()
 
 
 def unpack(packed: bytes, dtype: np.dtype[Any], what: str) -> NDArray[Any]:
@@ -56,6 +57,11 @@ def unpack(packed: bytes, dtype: np.dtype[Any], what: str) -> NDArray[Any]:
             f"{what} has {len(packed)} bytes, which is not a whole number of {dtype} values"
         )
     return np.frombuffer(packed, dtype)
+
+
+def utf8_bounds(texts: Iterable[str]) -> list[int]:
+    """The most bytes that each text can take, found without encoding it."""
+    return [len(text) if text.isascii() else 4 * len(text) for text in texts]
 
 
 def first_outside(indices: NDArray[Any], least: int, limit: int) -> int | None:

@@ -2,12 +2,12 @@
 
 import math
 import reprlib
-from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from separatrix.names import unknown_name
 from separatrix.v1 import algorithms_pb2
 from separatrix.v1.algorithms_pb2 import Algorithm, ParameterRule
 from separatrix.wire.enums import enum_number, enum_word
@@ -20,14 +20,6 @@ _MOST_LIST_ITEMS = 64
 
 def rule_of(field: Any) -> ParameterRule:
     return field.GetOptions().Extensions[algorithms_pb2.rule]
-
-
-def _unknown(what: str, name: object, known: Iterable[str]) -> WireError:
-    close = get_close_matches(str(name).lower(), list(known), 1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    return WireError(
-        f"there is no {what} {reprlib.repr(name)}.{hint} Known: {', '.join(known) or 'none'}"
-    )
 
 
 def _number(field: Any, value: Any, what: str) -> float | int:
@@ -77,14 +69,14 @@ def encode_algorithm(name: str | None, params: Mapping[str, Any] | None = None) 
     """Check the parameters and build the message. None leaves one unset."""
     name = name or DEFAULT_ALGORITHM
     if name not in ALGORITHMS:
-        raise _unknown("algorithm", name, ALGORITHMS)
+        raise unknown_name("algorithm", name, ALGORITHMS)
     algorithm = Algorithm()
     message = getattr(algorithm, name)
     message.SetInParent()
     fields = ALGORITHMS[name].fields_by_name
     for key, value in (params or {}).items():
         if key not in fields:
-            raise _unknown(f"{name} parameter", key, fields)
+            raise unknown_name(f"{name} parameter", key, fields)
         # scikit-learn spells "no penalty" as None, and unset would silently mean L2.
         spelled = "none" if value is None and key == "penalty" else value
         if spelled is not None:

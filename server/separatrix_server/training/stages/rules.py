@@ -7,7 +7,7 @@ from google.protobuf.struct_pb2 import Struct
 
 from separatrix.v1.model_pb2 import Decisions, ModelVersion
 from separatrix.v1.training_pb2 import TrainRequest
-from separatrix.wire.decisions import class_key
+from separatrix.values import as_text
 from separatrix_server.errors import InvalidInput, NotPossible, OverLimit, quoted
 from separatrix_server.numerics.arrays import Array, read_only
 
@@ -35,7 +35,7 @@ def cost_table(costs: Struct, classes: Array) -> Array:
             f"costs are for at most {_MOST_CLASSES_WITH_COSTS} classes, and there are "
             f"{len(classes):,}"
         )
-    index = {class_key(label): number for number, label in enumerate(classes.tolist())}
+    index = {as_text(label): number for number, label in enumerate(classes.tolist())}
     table = 1 - np.eye(len(classes))
     form = 'costs go from the true class to the answered one, as {"bad": {"good": 10}}'
     for true, row in costs.fields.items():
