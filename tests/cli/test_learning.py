@@ -58,6 +58,13 @@ def test_predictions_carry_columns_as_they_were_written(separatrix, name, rows):
     assert [as_json[0], as_json[2]] == [{"prediction": "low"}, {"prediction": "high"}]
 
 
+def test_two_carried_columns_of_one_name_are_both_kept(separatrix, name, rows):
+    separatrix("train", name, rows, "--target", "kind")
+    Path("new.csv").write_text("ref,ref,size,shape\na,b,1,x\n")
+    answer = separatrix("predict", name, "new.csv", "--carry", 1, "--carry", 2)
+    assert answer.out == "ref,ref.1,prediction\na,b,low\n"
+
+
 def test_predict_never_overwrites_its_input_or_leaves_half_a_file(separatrix, name, rows):
     separatrix("train", name, rows, "--target", "kind")
     before = rows.read_text()

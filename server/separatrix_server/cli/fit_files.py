@@ -23,7 +23,7 @@ def read_fit_files(
     labelling: LabelOptions,
     expected: Expectations,
 ) -> tuple[LabelledFile, LabelledFile | None]:
-    """The validation file is read as the training file turned out to be written."""
+    """The training rows and any validation rows, which are read by the former's conventions."""
     rows = read_labelled(file, reading, labelling, expected)
     if validation_file is None:
         return rows, None

@@ -66,7 +66,7 @@ class FitOptions:
         return Path(self.validation)
 
     def keywords(self, rows: "LabelledFile", held: "LabelledFile | None") -> "UpdateOptions":
-        """`held` is the rows of the validation file, if there is one."""
+        """The client's arguments. `held` is the rows of the validation file, if there is one."""
         weights: Any = None
         if self.class_weight == ["balanced"]:
             weights = "balanced"
@@ -194,7 +194,7 @@ class ModelOptions:
 
 
 def _text_options(given: dict[str, str]) -> dict[str, Any]:
-    """A key such as body.ngrams is an option of one column."""
+    """The client's `text` argument. A key such as body.ngrams is an option of one column."""
     options: dict[str, Any] = {}
     columns: dict[str, dict[str, Any]] = {}
     for key, text in given.items():

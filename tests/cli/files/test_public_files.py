@@ -98,6 +98,23 @@ def test_stray_quotes_swallow_no_rows(save, between, order):
     assert len(ask(path, columns, quotes=True)["say"]) == 3
 
 
+@pytest.mark.parametrize("say", ["a\n\tindented", "list:\n\tone\n\ttwo\n\tthree", "a\nname\tvalue"])
+@pytest.mark.parametrize("kinds", ["1 2 3 4 5", "ham spam ham ham spam"])
+def test_a_quoted_tsv_cell_may_hold_a_line_break_and_then_a_tab(save, say, kinds):
+    says, buffer = ["w", "x", say, "y", "z"], io.StringIO()
+    rows = zip(kinds.split(), says, strict=True)
+    csv.writer(buffer, delimiter="\t").writerows([("kind", "say"), *rows])
+    assert ask(save(buffer.getvalue()), {"kind": "category", "say": "text"})["say"] == says
+
+
+@pytest.mark.parametrize("kinds", ["ham spam", "new new", "ham new ham"])
+def test_stray_quotes_in_a_tsv_of_words_swallow_no_rows(save, kinds):
+    says = ["plain"] * 4 + ['"so I said', *["more"] * (kinds.count(" ") - 1), 'the end"']
+    rows = zip(["ham", "spam"] * 2 + kinds.split(), says, strict=True)
+    path = save("\n".join(map("\t".join, [("kind", "say"), *rows])))
+    assert ask(path, {"kind": "category", "say": "text"})["say"] == says
+
+
 def test_one_column_keeps_its_line_breaks_but_not_between_stray_quotes(save):
     assert ask(save('say\n"one\ntwo"\n""\n'), {"say": "text"}) == {"say": ["one\ntwo", None]}
     with pytest.raises(InvalidInput, match="line 2: a quote opens here and closes on line 4"):

@@ -333,10 +333,10 @@ def test_whatever_a_csv_writer_wrote_is_read_back_row_for_row(save, texts, separ
     buffer = io.StringIO()
     csv.writer(buffer, delimiter=separator).writerows([("n", "say"), *enumerate(texts)])
     path, columns = save(buffer.getvalue()), {"n": "number", "say": "text"}
-    # A line within quotes may itself look like a row. A TSV is then taken to have no quoting.
-    is_ambiguous = any(separator in text.partition("\n")[2] for text in texts)
+    # A line within quotes may itself look like a row.
+    is_ambiguous = separator != "\t" and any(separator in text.partition("\n")[2] for text in texts)
     try:
-        table = ask(path, columns, quotes=(is_ambiguous and separator == "\t") or None)
+        table = ask(path, columns)
     except BadQuotes:
         assert is_ambiguous
         table = ask(path, columns, quotes=True)

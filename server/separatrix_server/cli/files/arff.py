@@ -25,7 +25,7 @@ class _Attribute(NamedTuple):
 
 
 def read_arff(source: str, text: str) -> Grid:
-    """Not with scipy.io.arff, which reads neither strings nor sparse rows."""
+    """A file's dense or sparse rows. scipy.io.arff reads neither strings nor sparse rows."""
     stripped = enumerate(map(str.strip, io.StringIO(text, newline=None)), 1)
     lines = ((number, line) for number, line in stripped if line and line[0] != "%")
     attributes = _read_header(source, lines)

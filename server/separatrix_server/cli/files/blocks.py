@@ -26,7 +26,7 @@ BLOCK_BYTES, _MOST_THREADS = 6 << 20, 3
 
 @dataclass(frozen=True)
 class Blocks:
-    """There is always a first block, which may have no rows. All have the same columns."""
+    """A file's blocks, which all have the same columns. There is a first, perhaps with no rows."""
 
     first: Grid
     is_whole: bool  # there is no other
@@ -35,7 +35,7 @@ class Blocks:
 
     @classmethod
     def of(cls, read: Callable[[], Iterable[Grid]]) -> Self:
-        """`read` starts from the top of the file each time."""
+        """The blocks that `read` gives. It starts from the top of the file each time."""
         first, *second = islice(rest := iter(read()), 2)
         begun = [chain([first], second, rest)]
         return cls(first, not second, lambda: begun.pop() if begun else read())

@@ -56,7 +56,7 @@ def depends_on_decimal_mark(cells: pa.ChunkedArray) -> bool:
 def survey(
     blocks: Blocks, kinds: Sequence[ColumnKind | None], given: Spelling, trained_on_commas: bool
 ) -> list[Convention]:
-    """A column that is ambiguous by itself is read as those that are not agree."""
+    """Each column's convention. An ambiguous column follows the others, if they agree."""
     forms, samples = _gather(blocks, kinds)
     columns = list(zip(forms, kinds, strict=True))
     spellings = [infer_spelling(own, kind, given) if kind else given for own, kind in columns]

@@ -284,7 +284,7 @@ def _with_one_reading(column: Column, decimal: str) -> Column:
 
 
 def _refuse_thousands_points(grid: Grid, at: int, cells: pa.ChunkedArray) -> None:
-    """Among decimal commas, 1.250 is a fraction only if its column has one like 0.5 to show it."""
+    """Refuse cells like 1.250, which among decimal commas may be fractions or thousands."""
     rows = pc.match_substring_regex(cells, THOUSANDS).fill_null(False).to_numpy().nonzero()[0]
     problems = (
         f"{text!r} is ambiguous, since this file or the model's has decimal commas. "

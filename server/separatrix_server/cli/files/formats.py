@@ -62,7 +62,7 @@ class InputFile:
         self._text = TextFile(self._path, self.source, options.encoding, self._block_bytes)
 
     def _copy(self, pipe: Path) -> Path:
-        """A pipe cannot be read twice, so it is kept on disk for as long as this object lives."""
+        """A copy that lasts as long as this object, since a pipe cannot be read twice."""
         self._folder = TemporaryDirectory(prefix="separatrix-")
         weakref.finalize(self, self._folder.cleanup)
         copy = Path(self._folder.name, pipe.name)
@@ -73,7 +73,7 @@ class InputFile:
 
     @cached_property
     def format(self) -> Format:
-        """As given, or else as its name shows, or else as it begins."""
+        """The format that is given, or else that which the name or the beginning shows."""
         options, named = self.options, "parquet" if self._path.is_dir() else format_of(self._path)
         if options.format or named != "csv" or options.separator or options.sheet:
             return options.format or named
@@ -84,7 +84,7 @@ class InputFile:
         return next((name for name, start in _BEGINNINGS.items() if start.match(opening)), "csv")
 
     def blocks(self, expected: Collection[str]) -> Blocks:
-        """`expected` names help to find the header."""
+        """The file's rows. The `expected` names help to find the header."""
         path, source, options, text = self._path, self.source, self.options, self._text
         match self.format:
             case "xlsx":

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from separatrix.errors import InvalidArgument
 from separatrix.names import ColumnNames, listed, normal_name
-from separatrix.values import as_text
+from separatrix.values import EXACT_BELOW, as_text
 from separatrix.wire.errors import WireError
 from separatrix_server.errors import InvalidInput
 
@@ -173,6 +173,11 @@ class Grid:
         message += f" Its columns: {listed(self.names)}."
         return InvalidInput(message if close or self.typed else f"{message} {_NO_HEADER}")
 
+    def after(self, lines: int) -> Self:
+        """The same rows, where that many lines came before those that this grid counts."""
+        bad = {lines + at: row.after(lines) for at, row in self.bad.items()}
+        return replace(self, lines=self.lines + lines, bad=bad)
+
     def select(self, positions: Sequence[int]) -> Self:
         names = tuple(self.names[at] for at in positions)
         return replace(self, names=names, columns=tuple(self.columns[at] for at in positions))
@@ -201,7 +206,7 @@ class Grid:
 
 
 def distinct_names(given: Sequence[str]) -> list[str]:
-    """A repeated name becomes name.1, name.2 and so on, as it does in pandas."""
+    """The names made distinct: a repeated one becomes name.1, name.2 and so on, as in pandas."""
     taken, repeats, names = set(given), Counter[str](), []
     for name in given:
         while repeats[name] and f"{name}.{repeats[name]}" in taken:
@@ -264,6 +269,7 @@ def _text_among_others(value: Any, commas: bool) -> str:
     """A value's text, such that a number is still read as itself beside cells that were text."""
     if not isinstance(value, float):
         return as_text(value)
-    text = as_text(value) if abs(value) < 2**53 else repr(value)  # all its digits look like a code
+    # Written in full, a larger number would look like a code.
+    text = as_text(value) if abs(value) < EXACT_BELOW else repr(value)
     # Beside the text "2,5", the number 1.125 would be read as 1125. 1.1250 cannot be.
     return f"{text}0" if commas and text[-4:-3] == "." else text

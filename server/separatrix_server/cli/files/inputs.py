@@ -74,7 +74,7 @@ def sparse_inputs(blocks: Blocks, options: FileOptions, expected: Expectations) 
 def table_inputs(
     blocks: Blocks, aside: list[int], options: FileOptions, expected: Expectations, every_key: bool
 ) -> Inputs:
-    """Columns `aside` are no features. With `every_key`, a record must have each that is."""
+    """The features: all columns but those `aside`. With `every_key`, no record may lack one."""
     blocks = blocks.without([*aside, *map(blocks.first.find, options.ignore or ())])
     if not blocks.first.names:
         raise InvalidInput(f"{blocks.first.source} has no columns left to be the features")
@@ -157,7 +157,7 @@ def _holds_names(grid: Grid) -> bool:
 
 
 def _without_row_names(blocks: Blocks) -> Blocks:
-    """pandas and R save row names under no name. In a sorted file they give the labels away."""
+    """Drop the row names of pandas or R, which in a sorted file would give the labels away."""
     source = blocks.first.source
     note(f"{source}: left out the unnamed row names; --column column_1=TYPE keeps them.")
     return blocks.without([0])

@@ -171,7 +171,7 @@ def _without_padding(last_line: Callable[[], int | None], grid: Grid) -> Grid:
 
 
 def _last_line(blocks: Blocks) -> int | None:
-    """That of the table, if it is followed by the runs of bare separators that spreadsheets save.
+    """The table's last line, if a spreadsheet has saved rows of bare separators after it.
 
     They are rows of gaps if there is only one, or if every column has a gap above them.
     """
@@ -205,7 +205,7 @@ def _refuse_totals(line_of_totals: Callable[[], int | None], grid: Grid) -> Grid
 
 
 def _line_of_totals(blocks: Blocks) -> int | None:
-    """That of the table's last row, if it begins with a word that no other does."""
+    """The line of the table's last row, if it begins with a word that no other does."""
     line, word = 0, ""
     for grid in blocks:
         if last := _last_first_cell(grid):
@@ -214,7 +214,7 @@ def _line_of_totals(blocks: Blocks) -> int | None:
 
 
 def _refuse_second_header(grid: Grid) -> Grid:
-    """Files joined end to end repeat their header, which would add a class or a category."""
+    """Refuse the repeated header of joined files, which would add a class or a category."""
     same = np.ones(len(grid.lines), bool)
     for name, column in zip(grid.names, grid.columns, strict=True):
         if not holds_text(column):

@@ -1,7 +1,6 @@
 """LIBSVM text: a label, then index:value pairs, on each line."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -25,11 +24,19 @@ def read_libsvm(file: TextFile) -> Blocks:
     def grids() -> Iterator[Grid]:
         line = 0
         for grid, count in read_ahead(partial(_grid, file.source), file.chunks()):
-            bad = {line + at: row for at, row in grid.bad.items()}
-            yield replace(grid, lines=grid.lines + line, bad=bad)
+            yield grid.after(line)
             line += count
 
     return Blocks.of(grids)
+
+
+def _words(contents: str) -> tuple[NDArray[np.int64], pa.Array]:
+    """The numbers of the lines that hold a row, and the words of each."""
+    text = pa.array([contents], pa.large_string())
+    lines = pc.split_pattern_regex(text, r"\r\n|\r|\n").flatten()
+    lines = pc.utf8_trim_whitespace(pc.list_element(pc.split_pattern(lines, "#"), 0))
+    used = np.flatnonzero(pc.binary_length(lines).to_numpy())
+    return used + 1, pc.ascii_split_whitespace(lines.take(used))
 
 
 def _grid(source: str, chunk: Chunk) -> tuple[Grid, int]:
@@ -81,15 +88,6 @@ class SparseReader:
             self._note(f"{source}: some values lie beyond the model's {width} features.")
             rows, indices, values = rows[known], indices[known], values[known]
         return csr_array((values, (rows, indices)), shape=(len(grid.lines), width))
-
-
-def _words(contents: str) -> tuple[NDArray[np.int64], pa.Array]:
-    """The numbers of the lines that hold a row, and the words of each."""
-    text = pa.array([contents], pa.large_string())
-    lines = pc.split_pattern_regex(text, r"\r\n|\r|\n").flatten()
-    lines = pc.utf8_trim_whitespace(pc.list_element(pc.split_pattern(lines, "#"), 0))
-    used = np.flatnonzero(pc.binary_length(lines).to_numpy())
-    return used + 1, pc.ascii_split_whitespace(lines.take(used))
 
 
 def _shown_first_index(blocks: Blocks, width: int | None) -> int:

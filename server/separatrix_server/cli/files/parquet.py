@@ -38,7 +38,7 @@ def read_parquet(path: Path, source: str, block_bytes: int | None) -> Blocks:
 
 
 def _parts(folder: Path) -> list[_Part]:
-    """In the order of their names, with part.2 before part.10. Writers' own files are left out."""
+    """A folder's data files, in the order of their names, with part.2 before part.10."""
     # `Path.rglob` would silently pass over a linked subfolder, and one that cannot be read.
     root, parts = folder.resolve(), []
     found = LocalFileSystem().get_file_info(FileSelector(str(root), recursive=True))

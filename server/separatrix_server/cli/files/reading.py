@@ -49,6 +49,10 @@ def id_texts(column: pa.ChunkedArray) -> list[str]:
     return [as_text(value).strip() for value in flattened(column).to_pylist()]
 
 
+def _refuse_missing_ids(grid: Grid, at: int) -> None:
+    grid.refuse(blank(grid.columns[at]).nonzero()[0], "the id is missing", at)
+
+
 class QueryReader:
     """Rows to predict. Threads may `read` the `blocks` at once."""
 
@@ -87,8 +91,8 @@ class QueryReader:
     def read(self, grid: Grid) -> Batch:
         for carried in self.carried:
             grid.check_readable(carried)
-        if (at := self.id_column) is not None:
-            grid.refuse(blank(grid.columns[at]).nonzero()[0], "the id is missing", at)
+        if self.id_column is not None:
+            _refuse_missing_ids(grid, self.id_column)
         return Batch(self._inputs.read(grid), grid).without_bad_rows()
 
 
@@ -143,7 +147,7 @@ class _LabelReader:
     def _label_reader(
         self, blocks: Blocks
     ) -> Callable[[Grid], tuple[NDArray[Any], NDArray[np.bool_]]]:
-        """What gives each row of a block a label, and tells which rows really have one."""
+        """A function that gives each row of a block a label, and tells which really have one."""
         classes = self._expected.classes
         if not self._expected.regression:
             options, whole = self._labelling, blocks.is_whole
@@ -187,7 +191,7 @@ class FeedbackReader(_LabelReader):
 
     def read(self, grid: Grid) -> tuple[list[str], NDArray[Any]]:
         grid.check_readable(self._ids)
-        grid.refuse(blank(grid.columns[self._ids]).nonzero()[0], "the id is missing", self._ids)
+        _refuse_missing_ids(grid, self._ids)
         labels = self._labels(grid)
         grid.check()
         return id_texts(grid.columns[self._ids]), labels
@@ -251,7 +255,7 @@ def report_skipped(source: str, skipped: Mapping[str, int]) -> None:
 
 
 def _trimmed(blocks: Blocks, least: int) -> Blocks:
-    """With no header, the empty columns past those needed come of a separator after each row."""
+    """The blocks without the empty last columns of a headerless file, down to `least` columns."""
     width = len(blocks.first.names)
     while not blocks.first.has_header and width > least:
         if not all(blank(grid.columns[width - 1]).all() for grid in blocks):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.names import normal_name
+from separatrix.values import EXACT_BELOW
 from separatrix.wire.errors import WireError
 from separatrix.wire.lists import KeyedCells, cells_by_key
 from separatrix_server.cli.files.blocks import Blocks
@@ -33,7 +34,7 @@ class _Records(NamedTuple):
 
 
 def read_records(file: TextFile, asked: Collection[str]) -> Blocks:
-    """An object gives a column for each of its keys, unless it is `asked` for by its own name."""
+    """A file's records. A nested object gives a column for each key, unless it is `asked` for."""
     grid = partial(_grid, file.source, set(map(normal_name, asked)))
     if _ONE_DOCUMENT.match(file.opening.data):
         return Blocks.of(lambda: [grid(_document(file), [])])
@@ -47,7 +48,7 @@ def read_records(file: TextFile, asked: Collection[str]) -> Blocks:
 
 
 def _with_columns(names: tuple[str, ...], grid: Grid) -> Grid:
-    """Where keys are data and not names, a block may make other columns of them than the first."""
+    """The grid with the first block's columns. They differ where keys are data and not names."""
     if grid.names == names:
         return grid
     own, gaps = dict(zip(grid.names, grid.columns, strict=True)), [None] * len(grid.lines)
@@ -61,7 +62,7 @@ def _with_columns(names: tuple[str, ...], grid: Grid) -> Grid:
 
 
 def _grid(source: str, whole: set[str], records: _Records, specimens: list[Any]) -> Grid:
-    """The `specimens` give a block the columns and the types of the whole file."""
+    """A block's grid, to which the `specimens` give the columns and types of the whole file."""
     try:
         keyed = cells_by_key([*specimens, *records.by_number.values()])
     except WireError as error:
@@ -102,7 +103,7 @@ def _kinds(record: dict[str, Any]) -> list[tuple[Any, ...]]:
         if kind is str:
             kinds.append((key, kind, "," in value))
         elif kind is int:
-            kinds.append((key, kind, abs(value) > 2**53, not -(2**63) <= value < 2**63))
+            kinds.append((key, kind, abs(value) > EXACT_BELOW, not -(2**63) <= value < 2**63))
         elif kind is list:
             kinds.append((key, kind, frozenset(map(type, value))))
         else:
@@ -114,7 +115,7 @@ def _kinds(record: dict[str, Any]) -> list[tuple[Any, ...]]:
 
 @lru_cache(256)
 def _names_spelled_twice(keys: tuple[str, ...]) -> list[tuple[str]]:
-    """One record with two spellings of a name makes them two columns, in the whole file."""
+    """The names that a record spells in two ways, which makes them two columns of the file."""
     return [(name,) for name, count in Counter(map(normal_name, keys)).items() if count > 1]
 
 
@@ -166,7 +167,7 @@ def _add(records: _Records, number: int, record: Any) -> None:
 
 
 def _problem(error: Exception) -> str:
-    """Valid JSON may still be nested too deeply, or have thousands of digits."""
+    """Why a text was refused. Valid JSON may be nested too deeply, or have too many digits."""
     if not isinstance(error, json.JSONDecodeError):
         return str(error)
     near = error.doc[max(0, error.pos - _SHOWN_CHARACTERS) : error.pos + _SHOWN_CHARACTERS]

@@ -3,11 +3,13 @@
 import bz2
 import codecs
 import gzip
+import logging
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import cache, cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +25,11 @@ _OPENING_BYTES = 1 << 18  # which are kept, as they are looked at many times. A 
 # The blocks of a wide table are larger, since each column of each has a cost. Round figures.
 _LEAST_LINES, _MOST_GROWTH = 1_000, 2
 _SHOWN_CHARACTERS = 40  # before a damaged byte, by which to search for it
+# Statistical detectors take some valid UTF-8 tables for Windows-1252, and short ones in that for
+# Urdu, so only these are tried, in this order.
+_ENCODINGS = ("utf-8", "windows-1252")
+
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of what is refused here
 
 
 class Chunk(NamedTuple):
@@ -45,7 +52,7 @@ def count_lines(data: bytes) -> int:
 
 
 class TextFile:
-    """`source` is its name in messages. With no `block_bytes`, it is all one chunk."""
+    """A text file, which messages call `source`. With no `block_bytes`, it is all one chunk."""
 
     def __init__(
         self, path: Path, source: str, encoding: str | None, block_bytes: int | None
@@ -63,7 +70,7 @@ class TextFile:
         return chunk
 
     def chunks(self) -> Iterator[Chunk]:
-        """At least one. Only the last can end with the file's closing run of line ends."""
+        """One or more chunks. Only the last can end with the file's closing run of line ends."""
         if self.opening.is_last and len(self.opening.data) < (self.block_bytes or _OPENING_BYTES):
             return iter([self.opening])
         if not (size := self.block_bytes):
@@ -99,7 +106,7 @@ class TextFile:
         yield Chunk(b"".join([*unfinished, piece]), 1.0, True)
 
     def _in_utf8(self, size: int) -> Iterator[tuple[bytes, float]]:
-        """ASCII is the same in each default encoding, so only other bytes raise the question."""
+        """The pieces in UTF-8. The encoding is looked for only once a byte is not ASCII."""
         decoder, is_start = None, True
         try:
             for piece, progress in self._pieces(size):
@@ -129,22 +136,23 @@ class TextFile:
                 ) from None
 
     def _find_encoding(self) -> str:
-        """By the byte-order mark, or else by the first line that is not ASCII.
+        """The encoding of the byte-order mark, or as given, or of the first non-ASCII line.
 
-        So a damaged byte further on is refused, and does not garble all the rest. Statistical
-        detectors take some valid UTF-8 tables for Windows-1252, and short ones in that for Urdu.
+        One line decides, so that a damaged byte further on is refused and does not garble the rest.
         """
-        from bs4.dammit import EncodingDetector
+        from bs4.dammit import UnicodeDammit
 
-        start, _ = next(self._pieces(4), (b"", 0))
-        if named := EncodingDetector.strip_byte_order_mark(start)[1] or self._given:
+        with opener_of(self.path)(self.path, "rb") as file:
+            line = file.read(4) if self._given else next(filterfalse(bytes.isascii, file))
+        found = UnicodeDammit(line, user_encodings=_ENCODINGS)
+        if named := found.detector.sniffed_encoding or self._given:
             "a".encode(named)  # which refuses the codecs that are not for text
             return named
-        with opener_of(self.path)(self.path, "rb") as file, suppress(UnicodeDecodeError):
-            next(line for line in file if not line.isascii()).decode()
-            return "utf-8"
-        note(f"Read {self.source} as Windows-1252; --encoding names another.")
-        return "windows-1252"
+        if found.original_encoding not in _ENCODINGS or found.contains_replacement_characters:
+            raise self._not_text(f"the line {line[:_SHOWN_CHARACTERS]!r} is in none of them")
+        if found.original_encoding != "utf-8":
+            note(f"Read {self.source} as Windows-1252; --encoding names another.")
+        return found.original_encoding
 
     def _not_text(self, why: str) -> InvalidInput:
         expected = self._given or "UTF-8, UTF-16 or Windows-1252"

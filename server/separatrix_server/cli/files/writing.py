@@ -52,7 +52,7 @@ def check_output(path: Path, source: Path) -> None:
 
 @contextmanager
 def writing(path: Path | None, as_json: bool = False) -> Iterator[Write]:
-    """What takes tables of one schema, at least one. Nothing appears unless the block succeeds.
+    """A function that takes one or more tables of a schema. Nothing appears if the block fails.
 
     A file's name chooses its format. With no path they are printed, as CSV or `as_json`.
     """
@@ -102,6 +102,7 @@ def _is_plain(column: pa.ChunkedArray, separator: str) -> bool:
 
 @contextmanager
 def _csv(file: IO[bytes], separator: str, on_screen: bool = False) -> Iterator[Write]:
+    """A CSV writer. Arrow's own quotes every text, and the csv module is slow on many rows."""
     is_first = True
 
     def field(value: Any) -> str:

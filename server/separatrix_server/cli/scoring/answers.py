@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from separatrix.errors import FailedPrecondition, InvalidArgument, NotFound
 from separatrix_server.cli.files.formats import InputFile
+from separatrix_server.cli.files.grid import distinct_names
 from separatrix_server.cli.files.inputs import Expectations
 from separatrix_server.cli.files.reading import Batch, QueryReader, id_texts
 from separatrix_server.cli.files.writing import Write
@@ -32,7 +33,7 @@ def flags_unsure(version: "Model") -> bool:
 
 
 class Answers:
-    """The version that the reference names now answers every row, wherever its aliases go.
+    """The answers to a file, all from the version that the reference names at the start.
 
     Only rows with ids take part in a rollout, which has to be asked by name.
     """
@@ -103,7 +104,9 @@ class Answers:
             raise InvalidInput(
                 f"--carry {min(clashes)!r}: the output has its own column of that name"
             )
-        table = pa.table(dict(zip(carried.names, carried.columns, strict=True)) | columns)
+        table = pa.table(
+            dict(zip(distinct_names(carried.names), carried.columns, strict=True)) | columns
+        )
         return table, counts_of(answer)
 
     def _columns(self, answer: "Classification") -> dict[str, Any]:

@@ -24,7 +24,7 @@ def evaluate_file(
     labelling: LabelOptions,
     rejects: Path | None,
 ) -> "tuple[Evaluation, int]":
-    """Also how many rows were set aside."""
+    """The version's figures on the file, and how many rows were set aside."""
     if reader.blocks.is_whole and not rejects:
         batch = reader.read(reader.blocks.first)
         batch.grid.check()

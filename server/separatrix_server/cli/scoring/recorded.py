@@ -95,7 +95,7 @@ class RecordedAnswers:
             yield Block(truth, weight, answers, flags, scores)
 
     def _label_targets(self, record: ModelVersion) -> Targets:
-        """Those of one row for each distinct label, which weighs as much as all that have it."""
+        """Targets with one row for each distinct label, which weighs as all that have it."""
         labels = spelt = list(self._label_codes)
         counts, weights = np.zeros(len(labels), np.int64), np.zeros(len(labels))
         for block in self.blocks([]):
@@ -107,7 +107,7 @@ class RecordedAnswers:
         return evaluated_targets(CodedLabels(label_array(labels)), weights, self._classes, record)
 
     def _judged(self, record: ModelVersion) -> tuple[Judged, Array]:
-        """Also the model's classes, followed by any other labels."""
+        """The judged answers, and the model's classes followed by any other labels."""
         if not len(self._classes):
             check_total(np.array([block.weight.sum() for block in self.blocks()]))
             return Judged(StreamedNumberFigures(self), []), self._classes
@@ -121,7 +121,7 @@ class RecordedAnswers:
         return Judged(figures, [flagged]), targets.classes
 
     def evaluation(self) -> Evaluation:
-        """Call it once, after the last rows. There must be some."""
+        """The figures of all the rows, of which there must be some. Call it once."""
         assert self._writer
         self._writer.close()
         version, groups = self._version, None

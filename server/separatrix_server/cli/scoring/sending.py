@@ -108,7 +108,7 @@ def _rejected(grid: Grid) -> pa.Table:
 
 
 def to_send(X: Any, version: "Model") -> Any:
-    """A table of nothing but a model's numbers goes as a matrix, which a server reads at once."""
+    """The rows, as a matrix if they are just a model's numbers: a server reads that at once."""
     if not isinstance(X, Table) or len(X.columns) != len(version.columns):
         return X
     if any(column.kind != "number" for column in X.columns):
@@ -128,7 +128,7 @@ def counts_of(answer: "Classification") -> Counter[str]:
 
 @contextmanager
 def _progress_bar(is_long: bool) -> Iterator[Callable[[float, int], None]]:
-    """What takes the share of the file that is done, and its rows. Only a terminal shows them."""
+    """A function that shows the share of the file and the rows that are done, on a terminal."""
     if not (is_long and sys.stderr.isatty()):
         yield lambda share, rows: None
         return

@@ -47,7 +47,7 @@ class BadQuotes(InvalidInput):
 
 
 def unescaped(file: TextFile) -> Callable[[bytes], bytes]:
-    """What doubles the quotes of a chunk, if anywhere in the file a backslash escapes one."""
+    """A function that doubles a chunk's escaped quotes, if the file escapes any by backslash."""
 
     def may_escape(data: bytes) -> bool:
         return b"\\" in data and b'\\"' in data
@@ -136,7 +136,7 @@ class DelimitedText:
 
 
 def find_separator(text: DelimitedText, given: str | None, expected: Collection[str]) -> str:
-    """The one given or declared, or else the one under which the first rows look most like a table.
+    """The separator that is given or declared, or else that which best makes a table of the head.
 
     csv.Sniffer and DuckDB take decimal commas and the commas of prose for separators, and
     CleverCSV the marks of a list within a cell, so none of them is asked.
@@ -150,11 +150,11 @@ def find_separator(text: DelimitedText, given: str | None, expected: Collection[
         return hint[1].decode()
     wanted = set(map(normal_name, expected))
     candidates = _SEPARATORS + " " * _may_be_aligned(text)
-    fits = {mark: _fit(replace(text, separator=mark), wanted) for mark in candidates}
-    return max(fits, key=fits.__getitem__)
+    evidence = {mark: _evidence(replace(text, separator=mark), wanted) for mark in candidates}
+    return max(evidence, key=evidence.__getitem__)
 
 
-class _Fit(NamedTuple):
+class _Evidence(NamedTuple):
     """The evidence for a separator, the weightiest first."""
 
     names: int = 0  # that are expected, and are fields of one row
@@ -167,13 +167,17 @@ class _Fit(NamedTuple):
     repeats: int = 0  # of values within their columns, which a wrong split joins to others
 
 
-def _fit(text: DelimitedText, wanted: set[str]) -> _Fit:
+def _evidence(text: DelimitedText, wanted: set[str]) -> _Evidence:
     rows = [record.fields for record in text.head()]
     widths = Counter(map(len, rows))
     width = max(widths, key=lambda width: (widths[width], width), default=0)
     if width <= 1:
         # The one column that is wanted, whose values may hold commas.
-        return _Fit(1, 1) if len(widths) == 1 and {normal_name(rows[0][0])} == wanted else _Fit()
+        return (
+            _Evidence(1, 1)
+            if len(widths) == 1 and {normal_name(rows[0][0])} == wanted
+            else _Evidence()
+        )
     # A header that leaves the row names unnamed is one field short.
     top = next(at for at, row in enumerate(rows) if len(row) == width)
     short_header = top > 0 and len(rows[top - 1]) == width - 1 > 1
@@ -188,12 +192,12 @@ def _fit(text: DelimitedText, wanted: set[str]) -> _Fit:
     agreeing, is_padded = len(table) + short_header / 2, False
     if text.separator == " ":
         if not (names or digits or _QUOTED.search(lines)) or len(rows) - top > len(table):
-            return _Fit()  # prose
+            return _Evidence()  # prose
         # A title above a TSV table may have a word for each column. But where runs of spaces part
         # the numbers of most rows, a tab is only more space.
         is_padded = 2 * sum(map(bool, map(_PADDED_NUMBERS.search, lines.splitlines()))) > len(rows)
         agreeing -= "\t" in lines and not is_padded
-    return _Fit(
+    return _Evidence(
         names,
         agreeing / len(rows),
         text.separator == "\t" or is_padded,

@@ -29,7 +29,7 @@ _CACHED_BYTES = 1 << 20  # which stay in a core's cache, and are parsed about a 
 _NO_QUOTES = "pass --no-quotes."
 
 
-class Shape(NamedTuple):
+class RowFormat(NamedTuple):
     """A row has `least` to `width` fields, and perhaps some empty ones. Most have `usual`."""
 
     text: DelimitedText
@@ -65,51 +65,52 @@ def is_about_quotes(row: BadRow) -> bool:
     return row.problem.endswith(_NO_QUOTES)
 
 
-def _grid(shape: Shape, columns: list[Any], lines: Any, bad: dict[int, BadRow]) -> Grid:
-    names = ("",) * shape.width
-    return Grid(shape.text.source, names, tuple(columns), lines, bad=bad)
+def _grid(form: RowFormat, columns: list[Any], lines: Any, bad: dict[int, BadRow]) -> Grid:
+    names = ("",) * form.width
+    return Grid(form.text.source, names, tuple(columns), lines, bad=bad)
 
 
 def _unpadded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The csv module drops the spaces after a separator, and Arrow does not."""
+    """The cells without leading spaces, which the csv module drops and Arrow does not."""
     if not (contains(column, b" ") and pc.any(pc.starts_with(column, " ")).as_py()):
         return column
     column = pc.ascii_ltrim(column, " ")
     return pc.if_else(pc.equal(column, ""), None, column)
 
 
-def read_regular(shape: Shape, data: bytes) -> tuple[Grid, int] | None:
+def read_regular(form: RowFormat, data: bytes) -> tuple[Grid, int] | None:
     """The grid and the number of lines, or None unless each line is one row or one mistake."""
-    text, ragged = shape.text, list[Any]()
-    if text.separator == " " or shape.usual < shape.least or not _suits_arrow(text, data):
+    text, ragged = form.text, list[Any]()
+    if text.separator == " " or form.usual < form.least or not _suits_arrow(text, data):
         return None
 
     def set_aside(row: Any) -> str:
         ragged.append(row)
         return "skip"
 
-    if (table := _parse(shape, data)) is None and (table := _parse(shape, data, set_aside)) is None:
+    if (table := _parse(form, data)) is None and (table := _parse(form, data, set_aside)) is None:
         return None
     # An unclosed quote swallows the lines after it without an error, so count them.
     count, rows = count_lines(data), table.num_rows
-    if rows + len(ragged) != count or any(
-        c.null_count < rows for c in table.columns[shape.width :]
-    ):
+    if rows + len(ragged) != count or any(c.null_count < rows for c in table.columns[form.width :]):
         return None
     bad = {}
     for row in ragged:
-        if (fields := text.fields_of(row.text)) is None or shape.evened(fields) is not None:
+        if (fields := text.fields_of(row.text)) is None or form.evened(fields) is not None:
             return None
-        bad[row.number - 1] = shape.wrong_width(fields, row.text)
-    gaps = [pa.chunked_array([pa.nulls(rows, pa.string())])] * (shape.width - shape.usual)
-    columns = table.columns[: shape.width] + gaps
+        bad[row.number - 1] = form.wrong_width(fields, row.text)
+    gaps = [pa.chunked_array([pa.nulls(rows, pa.string())])] * (form.width - form.usual)
+    columns = table.columns[: form.width] + gaps
     if b" " in data:
         columns = list(map(_unpadded, columns))
-    return _grid(shape, columns, np.delete(np.arange(count), list(bad)), bad), count
+    return _grid(form, columns, np.delete(np.arange(count), list(bad)), bad), count
 
 
 def _suits_arrow(text: DelimitedText, data: bytes) -> bool:
-    """It would drop a byte-order mark, miss a quote after spaces, and close one at the end."""
+    """Whether Arrow reads this text as the csv module does.
+
+    It would drop a byte-order mark, miss a quote after spaces, and close one at the end.
+    """
     if not (text.quoted and b'"' in data):
         return not data.startswith(codecs.BOM_UTF8)
     if b" " in data and b' "' in data:
@@ -122,8 +123,8 @@ def _suits_arrow(text: DelimitedText, data: bytes) -> bool:
     return not data.startswith(codecs.BOM_UTF8) and text.fields_of(last) is not None
 
 
-def _parse(shape: Shape, data: bytes, on_ragged: Callable[[Any], str] | None = None) -> Any:
-    names = [str(at) for at in range(shape.usual)]
+def _parse(form: RowFormat, data: bytes, on_ragged: Callable[[Any], str] | None = None) -> Any:
+    names = [str(at) for at in range(form.usual)]
     # A quote that is open at the end of one of Arrow's own blocks would go unnoticed.
     size = _ARROW_BYTES if b'"' in data else _CACHED_BYTES
     # Threads do not know the numbers of their lines.
@@ -133,9 +134,9 @@ def _parse(shape: Shape, data: bytes, on_ragged: Callable[[Any], str] | None = N
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=names, block_size=size, use_threads=threaded),
             pyarrow.csv.ParseOptions(
-                delimiter=shape.text.separator,
-                quote_char='"' if shape.text.quoted else False,
-                ignore_empty_lines=shape.usual > 1,
+                delimiter=form.text.separator,
+                quote_char='"' if form.text.quoted else False,
+                ignore_empty_lines=form.usual > 1,
                 invalid_row_handler=on_ragged,
             ),
             pyarrow.csv.ConvertOptions(
@@ -152,24 +153,24 @@ def _parse(shape: Shape, data: bytes, on_ragged: Callable[[Any], str] | None = N
 class IrregularRows:
     """The `grid` of a chunk's first `count` lines. The `unfinished` rest goes on in the next."""
 
-    def __init__(self, shape: Shape, data: bytes, is_last: bool) -> None:
-        self._shape, self._lines, self._is_last = shape, list(split_lines(data)), is_last
+    def __init__(self, form: RowFormat, data: bytes, is_last: bool) -> None:
+        self._form, self._lines, self._is_last = form, list(split_lines(data)), is_last
         self._bad: dict[int, BadRow] = {}
         self.count, self.spanning = 0, list[Record]()
-        chunks: list[list[pa.Array]] = [[] for _ in range(shape.width)]
+        chunks: list[list[pa.Array]] = [[] for _ in range(form.width)]
         numbers, rows = list[int](), self._rows()
-        while batch := list(islice(rows, _BATCH_CELLS // shape.width + 100)):
+        while batch := list(islice(rows, _BATCH_CELLS // form.width + 100)):
             numbers += [number for number, _ in batch]
             columns = zip(*(fields for _, fields in batch), strict=True)
             for chunk, cells in zip(chunks, columns, strict=True):
                 chunk.append(pa.array([cell or None for cell in cells], pa.string()))
         joined = [_unpadded(pa.chunked_array(chunk, pa.string())) for chunk in chunks]
-        self.grid = _grid(shape, joined, np.array(numbers, np.int64), self._bad)
+        self.grid = _grid(form, joined, np.array(numbers, np.int64), self._bad)
         self.unfinished = "".join(self._lines[self.count :]).encode()
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        """After a mistake it goes on from the next line, which a stray quote may have swallowed."""
-        lines, text = self._lines, self._shape.text
+        """Each row with its line. After a mistake it rereads what a stray quote has swallowed."""
+        lines, text = self._lines, self._form.text
         while (start := self.count) < len(lines):
             reader = text.reader(map(lines.__getitem__, range(start, len(lines))), strict=True)
             try:
@@ -195,11 +196,11 @@ class IrregularRows:
 
     def _row(self, fields: list[str], last: int) -> list[str] | None:
         """Count the lines of the next record, and give its fields if it is a row."""
-        shape, first = self._shape, self.count
-        row = fields if len(fields) == shape.width else shape.evened(fields)
+        form, first = self._form, self.count
+        row = fields if len(fields) == form.width else form.evened(fields)
         if row is None:
             line = self._lines[first].rstrip("\r\n")
-            self._bad[first] = shape.wrong_width(fields, line, last if last > first else None)
+            self._bad[first] = form.wrong_width(fields, line, last if last > first else None)
         elif row and last > first:
             self.spanning.append(Record(first, last, row))
         self.count = (first if row is None else last) + 1

@@ -5,8 +5,10 @@ field. The rows between them would vanish with no error.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
+from typing import NamedTuple, Self
 
 from separatrix_server.cli.files.delimited.dialect import BadQuotes, DelimitedText, Record
 
@@ -29,9 +31,8 @@ def check_line_breaks(
     numbered = enumerate(islice(text.lines(), checked[-1].last_line), 1)
     lines = {at: line for at, line in numbered if at in joined}
     if len(checked[0].fields) > 1:
-        columns = zip(*(record.fields for record in plain), strict=True)
-        shapes = [set(map(_shape, cells)) for cells in columns]
-        doubtful = [r for r in checked if _holds_rows(r, lines, text.separator, shapes)]
+        columns = [_Column.of(r.fields[at] for r in plain) for at in range(len(checked[0].fields))]
+        doubtful = [r for r in checked if _holds_rows(r, lines, text.separator, columns)]
     else:
         doubtful = _doubtful_in_one_column(checked, lines, text)
     if len(doubtful) * _CHANCE_ONE_IN > len(checked):
@@ -53,7 +54,7 @@ def _lines_of(record: Record, lines: Mapping[int, str]) -> list[str]:
 def _doubtful_in_one_column(
     checked: Sequence[Record], lines: Mapping[int, str], text: DelimitedText
 ) -> list[Record]:
-    """Every line has the width of one column, so it is the quotes that must tell."""
+    """The records that may be several rows. With one column, only the quotes can tell."""
     end = checked[-1].last_line if len(checked) == CHECKED_RECORDS else None
     others = (line for at, line in enumerate(islice(text.lines(), end), 1) if at not in lines)
     quoted = [line for line in islice(others, CHECKED_RECORDS) if '"' in line]
@@ -76,9 +77,30 @@ def _shape(cell: str) -> str:
     return shape if "a" in shape or "0" not in shape else "0"
 
 
+class _Column(NamedTuple):
+    """What the rows of one line show of a column."""
+
+    shapes: set[str]
+    categories: set[str]  # its values, if they recur
+
+    @classmethod
+    def of(cls, cells: Iterable[str]) -> Self:
+        counts = Counter(map(str.strip, cells))
+        recur = 2 * len(counts) <= counts.total()
+        return cls(set(map(_shape, counts)), set(counts) if recur else set())
+
+    def is_foreign(self, cell: str, own: str) -> bool:
+        """Whether a cell is a new gap, category or non-number, beside the record's `own` cell."""
+        shapes, shape = self.shapes | {_shape(own)}, _shape(cell)
+        if shapes <= {"0", ""} or not shape:
+            return shape not in shapes
+        return bool(self.categories) and cell.strip() not in {*self.categories, own.strip()}
+
+
 def _holds_rows(
-    record: Record, lines: Mapping[int, str], separator: str, shapes: Sequence[set[str]]
+    record: Record, lines: Mapping[int, str], separator: str, columns: Sequence[_Column]
 ) -> bool:
+    """Whether each line of a record would be a row of the table, if quotes were characters."""
     own = (line.rstrip("\r\n") for line in _lines_of(record, lines))
     rows = [line.split(None if separator == " " else separator) for line in own if line.strip()]
     width = len(record.fields)
@@ -87,10 +109,17 @@ def _holds_rows(
     others = [at for at, field in enumerate(record.fields) if not set(field) & set("\r\n")]
     if others and all(rows[0][at][:1] == '"' or rows[-1][at][:1] == '"' for at in others):
         return False  # the writer does enclose fields in quotes
+    if separator == "\t" and others:
+        # It is one cell if all that its quotes enclose would be foreign to the other columns.
+        foreign = sum(
+            columns[at].is_foreign(row[at], record.fields[at]) for row in rows for at in others
+        )
+        if foreign == (len(rows) - 1) * len(others):
+            return False
     if len(rows) >= _MANY_LINES:
         return True
-    cells = [(_shape(row[at]), shapes[at]) for row in rows for at in others if shapes]
+    cells = [(_shape(row[at]), columns[at].shapes) for row in rows for at in others]
     if separator == "\t":  # prose seldom has tabs, so it is enough that numbers stay numbers
         return not any(usual == {"0"} and "a" in shape for shape, usual in cells)
     prose = any(cell.startswith(" ") for row in rows for cell in row[1:])
-    return not prose and all(shape in usual or not shape for shape, usual in cells)
+    return not prose and all(shape in usual or not (shape and usual) for shape, usual in cells)

@@ -1,4 +1,4 @@
-"""CSV, TSV and columns aligned with spaces: where the table is, and how its quotes are meant."""
+"""Delimited text as blocks of rows: where the table is, and how its quotes are meant."""
 
 import re
 from collections import Counter
@@ -16,7 +16,7 @@ from separatrix_server.cli.files.delimited.dialect import (
 )
 from separatrix_server.cli.files.delimited.fields import (
     IrregularRows,
-    Shape,
+    RowFormat,
     is_about_quotes,
     read_regular,
 )
@@ -47,7 +47,8 @@ def read_delimited(file: TextFile, options: FileOptions, expected: Collection[st
         pass
     # Many programs write TSV with no quoting at all.
     file.note(
-        f"{file.source}: its quotes do not enclose fields, so each is read as a plain character."
+        f"{file.source}: its quotes do not seem to enclose fields, so each is read as a plain "
+        "character. --quotes overrules that."
     )
     return apply_layout(*_read_rows(replace(text, quoted=False), options, expected), expected)
 
@@ -71,14 +72,14 @@ def _read_rows(
         start = head[layout.top - 1].last_line + 1 if layout.top else text.first_line
     width = len(layout.header or rows[0])
     usual = Counter(map(len, rows)).most_common(1)[0][0] if rows else width
-    shape = Shape(text, layout.named_width or width, width, usual)
+    form = RowFormat(text, layout.named_width or width, width, usual)
     evened = (r._replace(fields=(r.fields + [""] * width)[:width]) for r in records)
     plain = None if options.quotes else [r for r in evened if r.last_line == r.line]
-    return Blocks.of(partial(_grids, shape, start, plain)), layout
+    return Blocks.of(partial(_grids, form, start, plain)), layout
 
 
 def _with_row_names(layout: Layout, rows: Sequence[list[str]]) -> Layout:
-    """R leaves the row names out of the header, which is then one field short of every row."""
+    """The layout with a blank name for R's row names, if its header is one field short of them."""
     header = layout.header or ()
     if not rows or any(len(row) != len(header) + 1 for row in rows):
         return layout
@@ -89,21 +90,20 @@ def _with_row_names(layout: Layout, rows: Sequence[list[str]]) -> Layout:
     return replace(layout, header=("", *header))
 
 
-def _grids(shape: Shape, line: int, plain: Sequence[Record] | None) -> Iterator[Grid]:
+def _grids(form: RowFormat, line: int, plain: Sequence[Record] | None) -> Iterator[Grid]:
     """The rows from this line on. Records of several lines are compared with the `plain` ones."""
     unfinished, spanning, breaks = b"", list[Record](), 0
-    chunks = shape.text.chunks(line)
-    for chunk, regular in read_ahead(lambda each: (each, read_regular(shape, each.data)), chunks):
+    chunks = form.text.chunks(line)
+    for chunk, regular in read_ahead(lambda each: (each, read_regular(form, each.data)), chunks):
         if regular and not unfinished:
             grid, count = regular
         else:
-            rows = IrregularRows(shape, unfinished + chunk.data, chunk.is_last)
+            rows = IrregularRows(form, unfinished + chunk.data, chunk.is_last)
             grid, count, unfinished = rows.grid, rows.count, rows.unfinished
             breaks += sum(last - first for first, last, _ in rows.spanning)
             checked = rows.spanning[: CHECKED_RECORDS - len(spanning)]
             spanning += [Record(line + first, line + last, own) for first, last, own in checked]
         if chunk.is_last and spanning and plain is not None:
-            check_line_breaks(shape.text, spanning, plain, breaks)
-        bad = {line + at: row.after(line) for at, row in grid.bad.items()}
-        yield replace(grid, lines=grid.lines + line, bad=bad, progress=chunk.progress)
+            check_line_breaks(form.text, spanning, plain, breaks)
+        yield replace(grid.after(line), progress=chunk.progress)
         line += count
