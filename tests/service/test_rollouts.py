@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from separatrix import Conflict, FailedPrecondition, InvalidArgument, NotFound
-from tests.stubs import request_for
+from separatrix import Aborted, FailedPrecondition, InvalidArgument, NotFound
 from tests.waiting import eventually
 
 RANDOM = np.random.default_rng(0)
@@ -224,13 +223,13 @@ def test_a_rollout_that_the_caller_has_not_seen_is_neither_replaced_nor_ended(cl
         ({"expected_candidate": 3}, "to have a rollout of version 3"),
         ({"expected_candidate": 2, "expected_version": 3}, "to be version 3, but is 1"),
     ]:
-        with pytest.raises(Conflict, match=message):
+        with pytest.raises(Aborted, match=message):
             client.rollout(third, shadow=True, **expected)
-        with pytest.raises(Conflict, match=message):
+        with pytest.raises(Aborted, match=message):
             client.end_rollout(pair, **expected)
     assert client.monitor(pair).rollout.state == state
     assert client.end_rollout(pair, expected_version=1, expected_candidate=2).from_version == 2
-    with pytest.raises(Conflict, match="but has no rollout"):
+    with pytest.raises(Aborted, match="but has no rollout"):
         client.rollout(f"{pair}:2", share=0.5, expected_candidate=2)
 
 
@@ -258,7 +257,7 @@ def test_a_reply_in_parts_is_one_call_to_each_side(client, call, name):
     client.rollout(f"{name}:2", share=0.5)
     rows, ids = np.resize(X, (5000, 2)), [str(row) for row in range(5000)]
     asked = {"model": name, "features": {"rows": rows.tolist()}, "scores": True, "ids": ids}
-    replies = list(call.send("PredictStream", iter([request_for("PredictStream", **asked)])))
+    replies = call("PredictStream", **asked)
     assert [reply.more for reply in replies] == [True, True, False]
     report = client.monitor(name)
     versions = np.concatenate([reply.row_versions for reply in replies])
@@ -268,6 +267,33 @@ def test_a_reply_in_parts_is_one_call_to_each_side(client, call, name):
     whole = client.classify(name, rows, ids=ids, scores=True)
     assert np.array_equal(versions, whole.versions)
     assert np.array_equal(np.concatenate([reply.scores for reply in replies]), whole.scores.ravel())
+
+
+@pytest.mark.parametrize("share", [0.0004, 1])
+def test_a_reply_in_parts_is_one_call_to_a_side_that_has_few_rows_or_all(client, call, share):
+    name = f"parted-{share > 0.5}"  # the sides follow from the name
+    for promote in ("if_safe", "never"):
+        client.train(name, X, IDS % 200, "nearest_centroid", promote=promote)
+    client.rollout(f"{name}:2", share=share)
+    rows, ids = np.resize(X, (9000, 2)), [str(row) for row in range(9000)]
+    replies = call(
+        "PredictStream", model=name, features={"rows": rows.tolist()}, scores=True, ids=ids
+    )
+    assert {own.calls for own in client.monitor(name).versions.values()} == {1}
+    versions = [r.row_versions or [r.version] * len(r.labels.ints) for r in replies]
+    assert all(2 in part for part in versions) == (share == 1)
+    expected = client.classify(name, rows, ids=ids, scores=False).versions
+    assert np.array_equal(np.concatenate(versions), expected) and 2 in expected
+
+
+def test_a_refusal_in_a_later_part_names_the_callers_row(client, call, name):
+    for promote in ("if_safe", "never"):
+        client.train(name, {"size": X[:, 0]}, IDS % 200, "nearest_centroid", promote=promote)
+    client.rollout(f"{name}:2", share=0.5)
+    records = [{"size": "large" if row == 4321 else "1"} for row in range(5000)]
+    asked = {"model": name, "features": {"records": records}, "scores": True}
+    for ids in ([], [str(row) for row in range(5000)]):
+        assert "row 4321," in call.refusal("PredictStream", **asked, ids=ids)[1]
 
 
 def test_a_candidate_is_neither_deleted_nor_pruned_but_goes_with_its_name(client, pair):

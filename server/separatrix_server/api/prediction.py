@@ -26,7 +26,6 @@ from separatrix_server.numerics.threads import blocks
 from separatrix_server.predictor.predictor import Answer
 from separatrix_server.storage.examples import LabelledRows, decode_examples, decode_rows
 
-_STREAMED_REPLY_BYTES = 3 * 2**20  # under the 4 MiB that a stock client accepts
 _VALUES_AT_ONCE = 2**16  # as Python floats, on their way into a reply
 
 
@@ -143,7 +142,7 @@ class PredictionServicer:
                 yield _no_answers(model, request)
                 continue
             try:
-                for answer, more in in_parts(model, question, caller, _STREAMED_REPLY_BYTES):
+                for answer, more in in_parts(model, question, caller):
                     yield _reply(model, answer, more)
             except BadCell as error:
                 raise error.after(first_row) from None

@@ -1,4 +1,4 @@
-"""The memory and the cores of a serving process, which all of its heavy calls share.
+"""The memory and the cores of a serving process, which all of its heavy calls held.
 
 A light call never comes here. A heavy one works in blocks, and needs a turn for each. There are as
 many turns as cores, so the memory of the blocks is bounded too. What a call keeps between blocks,
@@ -12,7 +12,7 @@ from random import random
 from typing import NamedTuple
 
 from separatrix_server.blocking import about_to_block
-from separatrix_server.errors import Cancelled, Overloaded, byte_count
+from separatrix_server.errors import HungUp, Overloaded, byte_count
 
 # A call goes behind those that have had less time, so that a small one waits for one block and not
 # for a whole round. The cap keeps a long one moving. Both are round figures.
@@ -35,11 +35,11 @@ class Caller:
 
     @cached_property
     def woken(self) -> threading.Event:
-        """Set when there is news for this caller, and when it hangs up."""
+        """An event that is set when there is news for this caller, and when it hangs up."""
         return threading.Event()
 
     @cached_property
-    def lot(self) -> float:
+    def uniform(self) -> float:
         """A random number in [0, 1), which stays the same if its call is begun again."""
         return random()
 
@@ -75,7 +75,7 @@ class Caller:
             self.budget.release(self)
 
 
-class _Share:
+class _Reservation:
     __slots__ = ("received", "reserved", "seconds")
 
     def __init__(self, received: int) -> None:
@@ -83,7 +83,7 @@ class _Share:
         self.seconds = 0.0  # of its turns so far
 
 
-class _Request(NamedTuple):
+class _Wait(NamedTuple):
     due: float
     size: int
 
@@ -92,8 +92,8 @@ class Budget:
     def __init__(self, memory: int, cores: int) -> None:
         self._memory, self._cores = memory, cores
         self._lock = threading.Lock()
-        self._shares: dict[Caller, _Share] = {}
-        self._waiting: dict[Caller, _Request] = {}
+        self._reservations: dict[Caller, _Reservation] = {}
+        self._waiting: dict[Caller, _Wait] = {}
         self._running: dict[Caller, float] = {}  # when each turn began
         self._received = self._reserved = 0
         self._overdrawn: Caller | None = None
@@ -109,7 +109,7 @@ class Budget:
         return bool(self._waiting)
 
     def _enter(self, caller: Caller) -> None:
-        """Its request is already in memory, so it is refused if there is no room for it to wait."""
+        """Take in a new heavy call, or refuse it if there is no room for its request to wait."""
         size, most = caller.request_bytes, _FOR_REQUESTS * self._memory
         if (
             self._received + size > most
@@ -117,7 +117,7 @@ class Budget:
             and not (caller.under_way and size <= _CHUNK_BYTES)
         ):
             raise Overloaded(f"{byte_count(most)} of large requests (SEPARATRIX_MAX_CALL_BYTES)")
-        self._shares[caller], caller.heavy = _Share(size), True
+        self._reservations[caller], caller.heavy = _Reservation(size), True
         self._received += size
         self._reserved += size
 
@@ -128,15 +128,15 @@ class Budget:
             if not caller.heavy:
                 self._enter(caller)
                 size += _COPIES_OF_A_REQUEST * caller.request_bytes
-            share = self._shares[caller]
+            held = self._reservations[caller]
             self._end_turn(caller)
-            delay = min(_DELAY_FOR_EACH_SECOND * share.seconds, _LONGEST_DELAY_SECONDS)
-            self._waiting[caller] = _Request(time.monotonic() + delay, size)
+            delay = min(_DELAY_FOR_EACH_SECOND * held.seconds, _LONGEST_DELAY_SECONDS)
+            self._waiting[caller] = _Wait(time.monotonic() + delay, size)
             self._give_turns()
         while True:
             woken.clear()
             if caller.gone:
-                raise Cancelled("the caller hung up")
+                raise HungUp()
             if caller in self._running:
                 return
             woken.wait()
@@ -153,35 +153,36 @@ class Budget:
             self._end_turn(caller)
             self._waiting.pop(caller, None)
             self._shrink(caller, 0)
-            del self._shares[caller]
+            del self._reservations[caller]
             caller.heavy = False
             if caller is self._overdrawn:
                 self._overdrawn = None
             self._give_turns()
 
     def _shrink(self, caller: Caller, size: int) -> None:
-        share = self._shares[caller]
-        self._received -= share.received
-        self._reserved -= share.reserved - size
-        share.received, share.reserved = 0, size
+        held = self._reservations[caller]
+        self._received -= held.received
+        self._reserved -= held.reserved - size
+        held.received, held.reserved = 0, size
 
     def _end_turn(self, caller: Caller) -> None:
         if began := self._running.pop(caller, None):
-            self._shares[caller].seconds += time.monotonic() - began
+            self._reservations[caller].seconds += time.monotonic() - began
 
     def _give_turns(self) -> None:
-        """One call at a time may be outside the budget, from when it needs that until it ends.
+        """Give the free cores to the waiting calls whose memory is free, the most overdue first.
 
-        So no two calls ever wait for each other's memory, and one that needs more than all of it
-        runs in its time, without holding up the others.
+        One call at a time may be outside the budget, from when it needs that until it ends. So no
+        two calls ever wait for each other's memory, and one that needs more than all of it runs in
+        its time, without holding up the others.
         """
         while self._waiting and len(self._running) < self._cores:
-            outside = self._shares[self._overdrawn].reserved if self._overdrawn else 0
+            outside = self._reservations[self._overdrawn].reserved if self._overdrawn else 0
             free = max(0, self._memory - self._reserved + outside)
             able = [
                 caller
-                for caller, request in self._waiting.items()
-                if request.size <= free or self._overdrawn in (None, caller)
+                for caller, wait in self._waiting.items()
+                if wait.size <= free or self._overdrawn in (None, caller)
             ]
             if not able:
                 return
@@ -189,7 +190,7 @@ class Budget:
             size = self._waiting.pop(caller).size
             if size > free:
                 self._overdrawn = caller
-            self._shares[caller].reserved += size
+            self._reservations[caller].reserved += size
             self._reserved += size
             self._running[caller] = time.monotonic()
             caller.woken.set()

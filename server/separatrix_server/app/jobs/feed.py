@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from separatrix.v1.training_pb2 import Iteration, Job
 from separatrix_server.app.budget import Caller
-from separatrix_server.errors import InvalidInput, Refusal, Unavailable
+from separatrix_server.errors import HungUp, InvalidInput, Refusal, Unavailable
 from separatrix_server.storage import waiting
 from separatrix_server.storage.directory import new_id
 from separatrix_server.storage.sql import jobs
@@ -133,4 +133,4 @@ class JobFeed:
         for job in self.follow(job_id, caller):
             if isinstance(job, Job):
                 return job
-        raise Unavailable("the caller hung up")
+        raise HungUp()

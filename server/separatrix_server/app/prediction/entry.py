@@ -4,9 +4,10 @@ A call picks its version, or during a rollout a side for each row. Each version'
 admitted, answered and counted, and their answers are kept if they have ids.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from random import random
 from time import perf_counter
+from typing import TypeAlias
 
 import numpy as np
 
@@ -34,7 +35,7 @@ from separatrix_server.app.prediction.question import (
     output_of,
 )
 from separatrix_server.app.prediction.reasons import REPLY_BYTES, for_one_reply, in_replies
-from separatrix_server.app.prediction.routing import Routed, Side
+from separatrix_server.app.prediction.routing import Portion, Routed
 from separatrix_server.app.registry.usage import UsageLog
 from separatrix_server.blocking import about_to_block, this_thread
 from separatrix_server.errors import OverLimit, byte_count
@@ -51,6 +52,8 @@ from separatrix_server.training.evaluation import evaluation_bytes
 from separatrix_server.training.versions import evaluate_version
 
 _COPIES_OF_A_REPLY = 5  # its blocks, their join, the message as it grows, and that serialised
+
+_AnsweredPortion: TypeAlias = tuple[Portion, Question, Answer]
 
 
 class Prediction:
@@ -81,10 +84,10 @@ class Prediction:
         candidate = self._candidates.get(rollout, self._traffic) if rollout.share else None
         if rollout.share and candidate is None:
             return live
-        return routing.routed(live, candidate, rollout, caller.lot if caller else random())
+        return routing.routed(live, candidate, rollout, caller.uniform if caller else random())
 
     def failed(self, model: Loaded, error: Exception) -> None:
-        """For an adapter that cannot decode a known version's rows."""
+        """Count a failed call, for an adapter that cannot decode a known version's rows."""
         self._traffic.failed(model.drawn.model if isinstance(model, Routed) else model, error)
 
     def _check_reply_size(self, size: int) -> None:
@@ -103,7 +106,7 @@ class Prediction:
         caller: Caller | TakeTurn,
         draw: Draw | None,
     ) -> Answer:
-        """Work that has been admitted already gives, for a caller, its way to take a turn."""
+        """Answer within the budget. Work that is admitted already passes its way to take a turn."""
         if this_thread.must_not_block and not is_brief(model, question, count):
             about_to_block()
         size = 0 if count == 1 else count * answer_bytes(model, question)
@@ -138,14 +141,17 @@ class Prediction:
         return answer
 
     def _counted_parts(
-        self, model: Loaded, question: Question, caller: Caller, part_rows: int
-    ) -> Iterator[tuple[Answer, bool]]:
-        """It is one call, whose latency leaves out the waits for the caller to read."""
+        self, model: Loaded, question: Question, caller: Caller, parts: Iterable[slice]
+    ) -> Iterator[tuple[Question, Answer]]:
+        """The question and the answer of each part, which are not yet kept.
+
+        They count as one call, whose latency leaves out the waits for the caller to read.
+        """
         rows, count, seconds, answered = question.rows, question.rows.shape[0], 0.0, []
         traffic = self._traffic if question.monitored else None
         draw = traffic.draw(model, rows, count) if traffic else None
         try:
-            for part in blocks(count, part_rows):
+            for part in parts:
                 asked, started = self._to_keep(model, question.part(part)), perf_counter()
                 answer = answer_in_turns(model, asked, caller.take_turn, draw, part.start)
                 seconds += perf_counter() - started
@@ -153,7 +159,7 @@ class Prediction:
                 if traffic and part.stop >= count:
                     labels, unsure = joined(answered)
                     traffic.note(model, rows, labels, unsure, seconds, draw)
-                yield self._keep(model, asked, answer), part.stop < count
+                yield asked, answer
         except Exception as error:
             if traffic:
                 traffic.failed(model, error)
@@ -170,66 +176,78 @@ class Prediction:
     def _keep(
         self, model: Loaded, question: Question, answer: Answer, shadow: bool = False
     ) -> Answer:
-        """Returns the answer with only what was asked for."""
+        """Keep an answer for feedback, if its question has ids. Returns only what was asked for."""
         if question.ids is None:
             return answer
         self._answers.keep(model, question.ids, answer, shadow)
         return answer if question.scores else answer._replace(scores=None)
 
     def _kept_answer(
-        self,
-        model: Loaded,
-        question: Question,
-        caller: Caller | TakeTurn,
-        traffic: Traffic,
-        shadow: bool = False,
+        self, model: Loaded, question: Question, caller: Caller | TakeTurn, traffic: Traffic
     ) -> Answer:
         question = self._to_keep(model, question)
         answer = self._counted_answer(model, question, caller, traffic)
-        return self._keep(model, question, answer, shadow)
+        return self._keep(model, question, answer, traffic.is_shadow)
 
-    def _answer_of_side(
-        self, side: Side, positions: Array | None, question: Question, caller: Caller | TakeTurn
-    ) -> tuple[Question, Answer]:
-        """The question of the rows at those positions, or of all, and its answer, not yet kept."""
-        if positions is not None:
+    def _answer_portion(
+        self, portion: Portion, question: Question, caller: Caller
+    ) -> _AnsweredPortion:
+        if portion.positions is not None:
             about_to_block()  # or the first side's rows could be counted twice
-            question = question.at(positions)
-        question = self._to_keep(side.model, question)
+        model = portion.side.model
+        asked = self._to_keep(model, question.at(portion.positions))
         try:
-            return question, self._counted_answer(side.model, question, caller, self._traffic)
+            return portion, asked, self._counted_answer(model, asked, caller, self._traffic)
         except BadCell as error:
-            skipped = 0 if positions is None else int(positions[error.row]) - error.row
-            raise error.after(skipped) from None
+            raise portion.renumbered(error) from None
 
-    def _routed_answer(
-        self, model: Routed, question: Question, caller: Caller | TakeTurn
-    ) -> Answer:
-        """Nothing is kept or repeated unless both sides have answered."""
-        shares, answers = model.shares(question.ids), []
-        answered = [self._answer_of_side(*share, question, caller) for share in shares]
-        for (side, _), (own, answer) in zip(shares, answered, strict=True):
-            answers.append(self._keep(side.model, own, answer))
-            if own.monitored and (model.candidate is None or side is model.candidate):
-                asked = own.rows, own.ids, own.probabilities, own.top
+    def _answer_portion_in_parts(
+        self, portion: Portion, question: Question, caller: Caller, parts: Iterable[slice]
+    ) -> Iterator[_AnsweredPortion | None]:
+        """One item for each part of the call, which is None if this side has no rows in it."""
+        pieces = [portion.within(part) for part in parts]
+        own = [rows for rows, _ in pieces if rows.stop > rows.start]
+        model, asked = portion.side.model, question.at(portion.positions)
+        answers = self._counted_parts(model, asked, caller, own)
+        try:
+            for rows, piece in pieces:
+                yield (piece, *next(answers)) if rows.stop > rows.start else None
+        except BadCell as error:
+            raise portion.renumbered(error) from None
+
+    def _merge(self, model: Routed, answered: Sequence[_AnsweredPortion]) -> Answer:
+        """Keep the sides' answers, queue their rows for the shadow, and make one answer of them.
+
+        It comes after both sides have answered, so that a refused call leaves nothing.
+        """
+        answers = []
+        for (side, _), question, answer in answered:
+            answers.append(self._keep(side.model, question, answer))
+            if question.monitored and (model.candidate is None or side is model.candidate):
+                asked = question.rows, question.ids, question.probabilities, question.top
                 classes = side.model.predictor.classes
                 self._shadows.offer(Repeat(model.rollout, *asked, classes, answer.labels))
-        return routing.as_one(model, shares, answers)
+        return routing.merged(model, [portion for portion, _, _ in answered], answers)
 
-    def _routed_parts(
-        self, model: Routed, question: Question, caller: Caller, part_rows: int
-    ) -> Iterator[tuple[Answer, bool]]:
-        for part in blocks(count := question.rows.shape[0], part_rows):
-            try:
-                answer = self._routed_answer(model, question.part(part), caller.take_turn)
-            except BadCell as error:
-                raise error.after(part.start) from None
-            yield answer, part.stop < count
+    def _answers_of_parts(
+        self, model: Loaded, question: Question, caller: Caller, parts: Sequence[slice]
+    ) -> Iterator[Answer]:
+        if not isinstance(model, Routed):
+            for asked, answer in self._counted_parts(model, question, caller, parts):
+                yield self._keep(model, asked, answer)
+            return
+        portions = model.portions(question.ids)
+        sides = [self._answer_portion_in_parts(own, question, caller, parts) for own in portions]
+        for answered in zip(*sides, strict=True):
+            yield self._merge(model, [each for each in answered if each])
 
     def repeat(
         self, traffic: Traffic, repeat: Repeat, take_turn: TakeTurn
     ) -> tuple[Loaded, Array] | None:
-        """The other side and its labels. They are counted and kept only if it is the candidate."""
+        """Answer rows again with the other side of their rollout. Returns it, and its labels.
+
+        The answers are counted and kept only if that side is the candidate.
+        """
         rollout, is_candidate = repeat.rollout, not repeat.rollout.share
         take_turn()
         if not is_candidate:
@@ -240,7 +258,7 @@ class Prediction:
             return None
         rows, ids = repeat.rows, repeat.ids
         question = Question(rows, False, repeat.probabilities, repeat.top, is_candidate, ids)
-        return model, self._kept_answer(model, question, take_turn, traffic, shadow=True).labels
+        return model, self._kept_answer(model, question, take_turn, traffic).labels
 
     def _note_use(
         self, model: Loaded, question: Question, answer: Answer, tensor: bool = False
@@ -252,9 +270,11 @@ class Prediction:
     def predict(
         self, model: Loaded, question: Question, caller: Caller, tensor: bool = False
     ) -> Answer:
-        """`tensor`: the rows came as one tensor, whatever names the adapter has given them."""
+        """Answer a call. `tensor` says that its rows came by position, whatever names they have."""
         if type(model) is Routed:
-            answer = self._routed_answer(model, question, caller)
+            portions = model.portions(question.ids)
+            answered = [self._answer_portion(own, question, caller) for own in portions]
+            answer = self._merge(model, answered)
         elif question.ids is None:
             answer = self._counted_answer(model, question, caller, self._traffic)
         else:
@@ -263,21 +283,19 @@ class Prediction:
         return answer
 
     def predict_in_parts(
-        self, model: Loaded, question: Question, caller: Caller, part_bytes: int
+        self, model: Loaded, question: Question, caller: Caller
     ) -> Iterator[tuple[Answer, bool]]:
-        """Consecutive answers of at most so many bytes, each with whether more follow."""
+        """Consecutive answers that each fit a reply, each with whether more follow."""
         count = question.rows.shape[0]
-        if count == 1 or count <= (part_rows := part_bytes // answer_bytes(model, question)):
+        if count == 1 or count <= (part_rows := REPLY_BYTES // answer_bytes(model, question)):
             yield self.predict(model, question, caller), False
             return
-        caller.take_turn(_COPIES_OF_A_REPLY * part_bytes + kept_bytes(model, question, part_rows))
-        if isinstance(model, Routed):
-            parts = self._routed_parts(model, question, caller, part_rows)
-        else:
-            parts = self._counted_parts(model, question, caller, part_rows)
-        for answer, more in parts:
+        caller.take_turn(_COPIES_OF_A_REPLY * REPLY_BYTES + kept_bytes(model, question, part_rows))
+        parts = blocks(count, part_rows)
+        answers = self._answers_of_parts(model, question, caller, parts)
+        for part, answer in zip(parts, answers, strict=True):
             self._note_use(model, question, answer)
-            yield answer, more
+            yield answer, part.stop < count
 
     def transform(self, model: Loaded, rows: Rows | None, caller: Caller) -> tuple[Array, int, int]:
         """The projection, and how many values were filled and unseen. None is no rows."""

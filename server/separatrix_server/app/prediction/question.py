@@ -33,13 +33,15 @@ class Question(NamedTuple):
         ids = None if self.ids is None else self.ids[rows]
         return self._replace(rows=slice_rows(self.rows, rows), ids=ids)
 
-    def at(self, positions: Array) -> "Question":
+    def at(self, positions: Array | None) -> "Question":
+        if positions is None:
+            return self
         ids = None if self.ids is None else self.ids[positions]
         return self._replace(rows=routing.rows_at(self.rows, positions), ids=ids)
 
 
 def output_of(model: Loaded, question: Question) -> Output:
-    """The top classes come with their probabilities, if the model has any."""
+    """What a question asks for. The top classes come with probabilities, if the model has any."""
     wanted = question.probabilities or (question.top and model.predictor.has_probabilities)
     return "probabilities" if wanted else "labels"
 
@@ -52,16 +54,17 @@ def answer_bytes(model: Loaded, question: Question) -> int:
 
 
 def kept_bytes(model: Loaded, question: Question, rows: int) -> int:
-    """The scores that are collected for the sake of ids, in blocks and joined."""
+    """The memory of the scores that are collected for the sake of ids, in blocks and joined."""
     return 0 if question.ids is None else 2 * 8 * rows * len(model.predictor.classes)
 
 
 def answer_at_once(
     model: Loaded, question: Question, draw: Draw | None, first_row: int = 0
 ) -> Answer:
-    """A draw takes the scores of its rows, which cost nothing. Probabilities follow from them.
+    """Answer the rows in one block.
 
-    With ids, the answer has its scores, for `_keep`.
+    A draw takes the scores of its rows, which cost nothing and give the probabilities. A question
+    with ids gets its scores too, since they are to be kept.
     """
     rows, probabilities, top = question.rows, question.probabilities, question.top
     wanted = question.scores or question.ids is not None
@@ -77,17 +80,17 @@ def answer_at_once(
 
 
 def is_light(predictor: Predictor, cost: float) -> bool:
-    """A sentence encoder's work never is, since it grows with the length of the text."""
+    """Whether work needs no budget. A sentence encoder's does, since it grows with the text."""
     return cost <= _LIGHT_COST and not predictor.encoding_cost
 
 
 def _dense_row_cost(predictor: Predictor) -> int:
-    """It is known without a look at the rows."""
+    """The cost of a row if it is dense, which is known without a look at the rows."""
     return predictor.row_cost + 8 * (predictor.features + len(predictor.classes))
 
 
 def needs_no_turn(predictor: Predictor, count: int, reply_bytes: int) -> bool:
-    """One row counts as free: its turn would cost more than most models take for it."""
+    """Whether a call is light. One row counts as free: a turn would cost more than its answer."""
     cost = 0 if count == 1 else count * _dense_row_cost(predictor) + reply_bytes
     return is_light(predictor, cost)
 

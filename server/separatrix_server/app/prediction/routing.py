@@ -1,5 +1,6 @@
 """Shares a call's rows between the two sides of a rollout, and makes one answer of theirs."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,6 +14,7 @@ from separatrix.v1.data_pb2 import Labels
 from separatrix.v1.model_pb2 import ModelVersion
 from separatrix.wire.labels import CodedLabels, decode_labels, encode_labels
 from separatrix_server.app.model_cache import Loaded
+from separatrix_server.features.column_reader import BadCell
 from separatrix_server.features.encoder import Rows
 from separatrix_server.numerics.arrays import Array, as_matrix
 from separatrix_server.numerics.hashing import mark_share
@@ -24,6 +26,26 @@ from separatrix_server.training.targets import index_labels
 class Side(NamedTuple):
     model: Loaded
     columns: Array | None = None  # each of its classes among the reply's, unless they are the same
+
+
+class Portion(NamedTuple):
+    """The rows of a call that go to one side."""
+
+    side: Side
+    positions: Array | None = None  # rising; None for all the rows
+
+    def within(self, part: slice) -> tuple[slice, "Portion"]:
+        """Which of its rows are in a part of the call, and the portion of that part."""
+        if self.positions is None:
+            return part, self
+        own = slice(*self.positions.searchsorted((part.start, part.stop)).tolist())
+        return own, Portion(self.side, self.positions[own] - part.start)
+
+    def renumbered(self, error: BadCell) -> BadCell:
+        """The refusal of one of its rows, with the caller's number for that row."""
+        if self.positions is None:
+            return error
+        return error.after(self.positions.item(error.row) - error.row)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -38,16 +60,19 @@ class Routed(Loaded):
     candidate: Side | None  # None if it only shadows
     drawn: Side
 
-    def shares(self, ids: Array | None) -> list[tuple[Side, Array | None]]:
-        """Each side that has any of a call's rows, and their positions unless it has all."""
+    def portions(self, ids: Array | None) -> list[Portion]:
+        """Divide a call's rows by their ids. A side that gets none is left out."""
         if ids is None or self.candidate is None:
-            return [(self.drawn, None)]
+            return [Portion(self.drawn)]
         name, _, candidate, share, _ = self.rollout
         # Without the salt, the same ids would be the first to meet every candidate.
         salt, chosen = crc32(f"{name}:{candidate}".encode()), np.empty(len(ids), bool)
         if (count := mark_share(ids, salt, share, chosen)) in (0, len(ids)):
-            return [(self.candidate if count else self.live, None)]
-        return [(self.live, np.flatnonzero(~chosen)), (self.candidate, np.flatnonzero(chosen))]
+            return [Portion(self.candidate if count else self.live)]
+        return [
+            Portion(self.live, np.flatnonzero(~chosen)),
+            Portion(self.candidate, np.flatnonzero(chosen)),
+        ]
 
 
 @lru_cache(maxsize=64)
@@ -58,9 +83,9 @@ def _union(live: bytes, candidate: bytes) -> tuple[Array, Labels, Array, Array]:
     return classes, encode_labels(classes), np.arange(len(first)), index
 
 
-def routed(live: Loaded, candidate: Loaded | None, rollout: Rollout, lot: float) -> Routed:
-    """`lot` is random in [0, 1), and picks the side for rows without ids."""
-    drawn = candidate if candidate and lot < rollout.share else live
+def routed(live: Loaded, candidate: Loaded | None, rollout: Rollout, uniform: float) -> Routed:
+    """Both sides as one version. `uniform`, in [0, 1), picks the side if there are no ids."""
+    drawn = candidate if candidate and uniform < rollout.share else live
     record, predictor = drawn.record, drawn.predictor
     own, other = Side(live), Side(candidate) if candidate else None
     if candidate and candidate.record.classes != live.record.classes:
@@ -99,7 +124,7 @@ def rows_at(rows: Rows, positions: Array) -> Rows:
 
 
 def _in_all_classes(answer: Answer, index: Array | None, classes: int) -> Answer:
-    """A class that a version lacks has probability 0, as one that it never learned does."""
+    """An answer in the classes of both sides. A class that its version lacks has probability 0."""
     if index is None:
         return answer
 
@@ -135,13 +160,13 @@ def _interleaved(answers: list[Answer], positions: list[Array]) -> Answer:
     return Answer(*map(field, zip(*answers, strict=True)))
 
 
-def as_one(model: Routed, shares: list[tuple[Side, Array | None]], answers: list[Answer]) -> Answer:
-    """What the caller gets of the sides' answers. Its form is the same whichever sides had rows."""
+def merged(model: Routed, portions: Sequence[Portion], answers: list[Answer]) -> Answer:
+    """The sides' answers as one, whose form is the same whichever sides had rows."""
     if model.candidate is None:
         return answers[0]
     predictors = model.live.model.predictor, model.candidate.model.predictor
-    fitted = []
-    for (side, positions), own in zip(shares, answers, strict=True):
+    aligned = []
+    for (side, positions), own in zip(portions, answers, strict=True):
         answer = _in_all_classes(own, side.columns, len(model.predictor.classes))
         if answer.top_labels is not None:
             top, best = min(len(each.learned) for each in predictors), answer.top_probabilities
@@ -152,6 +177,6 @@ def as_one(model: Routed, shares: list[tuple[Side, Array | None]], answers: list
             )
         if positions is not None or side is not model.drawn:
             answer = answer._replace(versions=np.full(len(own.labels), side.model.record.version))
-        fitted.append(answer)
-    places = [positions for _, positions in shares if positions is not None]
-    return _interleaved(fitted, places) if places else fitted[0]
+        aligned.append(answer)
+    places = [positions for _, positions in portions if positions is not None]
+    return _interleaved(aligned, places) if places else aligned[0]

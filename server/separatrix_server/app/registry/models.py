@@ -172,7 +172,8 @@ class Models:
     def rollback(self, name: str, expected: int | None = None) -> tuple[ModelVersion, Move, str]:
         """Also returns a warning, if the version does not suit the name's callers."""
         with self._database.read() as sql:
-            self._cache.get(f"{name}:{promotion.rollback_target(sql, check_name(name))}")
+            number = promotion.rollback_target(sql, check_name(name))
+        self._cache.get(f"{name}:{number}")  # as in `set_alias`
         with self._changing(name) as sql:
             target = Reference(name, promotion.rollback_target(sql, name))
             record = versions.find(sql, target).record

@@ -128,7 +128,7 @@ class _Recent:
 class Traffic:
     def __init__(self, most_model_bytes: int, shadow: bool = False) -> None:
         """`shadow`: it counts the calls that a candidate answers for nobody."""
-        self._most_model_bytes, self._shadow = most_model_bytes, shadow
+        self._most_model_bytes, self.is_shadow = most_model_bytes, shadow
         self._recent: dict[Predictor, _Recent] = {}
         self._sample_bytes = self._model_bytes = 0
         self._unloaded: dict[tuple[str, int], Tally] = defaultdict(Tally)  # by name and version
@@ -258,7 +258,7 @@ class Traffic:
             self._bound()
 
     def _this_minute(self, name: str, version: int) -> PeriodKey:
-        return PeriodKey(name, version, self._shadow, int(time.time()) // MINUTE * MINUTE, MINUTE)
+        return PeriodKey(name, version, self.is_shadow, int(time.time()) // MINUTE * MINUTE, MINUTE)
 
     def _add(self, key: PeriodKey, more: Unwritten) -> None:
         # A fold can come in the middle of `Singles.add`, and leave a row here without its call.
