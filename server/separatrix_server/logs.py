@@ -60,9 +60,13 @@ def reason_of(error: Exception) -> str:
     return (_expected(error) or Refusal).reason
 
 
+def log_unexpected(error: Exception) -> None:
+    """Log a fault of the server's own. A refusal, as by a database that is down, is none."""
+    if not _expected(error):
+        _logger.error("internal error", exc_info=error)
+
+
 def as_refusal(error: Exception) -> Refusal:
     """Any exception as one that is safe to show. An unexpected one is logged instead."""
-    if refusal := _expected(error):
-        return refusal
-    _logger.error("internal error", exc_info=error)
-    return Refusal("internal error; the server's log shows where")
+    log_unexpected(error)
+    return _expected(error) or Refusal("internal error; the server's log shows where")

@@ -14,9 +14,9 @@ from separatrix.table import Column, Table
 from separatrix.v1.model_pb2 import ModelVersion
 from separatrix_server.app.model_cache import Loaded
 from separatrix_server.app.monitoring.traffic import counting, sampling
-from separatrix_server.app.monitoring.traffic.history import TIERS, History
+from separatrix_server.app.monitoring.traffic.history import History
 from separatrix_server.app.monitoring.traffic.tally import Tally
-from separatrix_server.app.monitoring.traffic.window import Window
+from separatrix_server.app.monitoring.traffic.window import TIERS, Window
 from separatrix_server.errors import Unavailable
 from separatrix_server.predictor.predictor import Answer
 
@@ -43,7 +43,7 @@ def answer(counter, model, rows, seconds=1e-4):
 
 
 def counted(counter):
-    counter.fold()
+    counter.flush()
     return Tally.sum(each.tally for each in counter.take_unwritten(None, 10**6).values())
 
 
@@ -79,14 +79,14 @@ def test_at_low_traffic_every_row_is_in_the_sample(counter):
     assert (tally.effective_rows, tally.confidence) == pytest.approx((900, rows[:, 0].sum()))
 
 
-def test_no_call_is_lost_between_threads_and_folds(counter):
+def test_no_call_is_lost_between_threads_and_flushes(counter):
     model, row = version(), np.ones((1, 2))
 
     def work(_):
         for call in range(4000):
             answer(counter, model, row)
             if call % 3000 == 0:
-                counter.fold()
+                counter.flush()
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(work, range(4)))
@@ -94,7 +94,7 @@ def test_no_call_is_lost_between_threads_and_folds(counter):
     assert tally.calls == tally.answers[0] == sum(tally.latency.values()) == 16_000
 
 
-def test_a_call_that_is_under_way_during_a_fold_is_counted_in_the_next(counter):
+def test_a_call_that_is_under_way_during_a_flush_is_counted_in_the_next(counter):
     model = version()
     while not (singles := counter.unsampled(model)):
         counter.note(model, None, np.zeros(100, int), None, 1, None)
@@ -136,7 +136,7 @@ def test_memory_is_bounded_while_the_database_is_down(counter, monkeypatch):
     assert 10 < counted(counter).calls <= 20
 
 
-def test_samples_are_bounded_if_nothing_folds_them(counter, monkeypatch):
+def test_samples_are_bounded_if_nothing_flushes_them(counter, monkeypatch):
     monkeypatch.setattr(counting, "_MOST_SAMPLE_BYTES", 50_000)
     model = version()
     for _ in range(500):

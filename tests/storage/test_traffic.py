@@ -9,8 +9,9 @@ import pytest
 from sqlalchemy import select
 
 import separatrix
-from separatrix_server.app.monitoring.traffic.history import TIERS, thin
+from separatrix_server.app.monitoring.traffic.history import thin
 from separatrix_server.app.monitoring.traffic.tally import Tally
+from separatrix_server.app.monitoring.traffic.window import TIERS
 from separatrix_server.storage.sql import schema
 from separatrix_server.storage.sql.traffic import PeriodKey, add_period
 from separatrix_server.storage.store import open_store

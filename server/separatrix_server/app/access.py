@@ -60,7 +60,7 @@ class Access:
         return not self._scopes
 
     def check(self, authorization: str | None, needed: Scope) -> None:
-        """`authorization` is the header's value: "Bearer TOKEN"."""
+        """Refuse a call whose token lacks the scope. `authorization` is "Bearer TOKEN"."""
         if not (self._scopes and needed):
             return
         scheme, _, token = (authorization or "").partition(" ")

@@ -3,14 +3,15 @@
 import threading
 from collections.abc import Callable
 
-from separatrix_server.logs import as_refusal
+from separatrix_server.logs import log_unexpected
 
 
-def attempt(chore: Callable[[], None]) -> None:
+def run_safely(chore: Callable[[], None]) -> None:
+    """Run a chore, and let no error out."""
     try:
         chore()
     except Exception as error:
-        as_refusal(error)  # logs what is unexpected; the database may only be down or full
+        log_unexpected(error)
 
 
 class Chores:
@@ -20,7 +21,7 @@ class Chores:
     def every(
         self, seconds: float, chore: Callable[[], None], sooner: threading.Event | None = None
     ) -> None:
-        """Each has a thread, so that one which waits for the database holds up no other.
+        """Repeat a chore on a thread of its own, so that one which waits holds up no other.
 
         Setting `sooner` cuts one wait short.
         """
@@ -32,7 +33,7 @@ class Chores:
                     return
                 if sooner:
                     sooner.clear()
-                attempt(chore)
+                run_safely(chore)
 
         threading.Thread(target=repeat, name="chore", daemon=True).start()
 

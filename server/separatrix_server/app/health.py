@@ -17,7 +17,7 @@ class Health:
         self._is_first = True
 
     def share(self, heartbeat: Path, is_first: bool) -> None:
-        """Among the processes of one server, any of which may be asked, all speak for the first.
+        """Make this process answer probes for the first of its server, since any may be asked.
 
         Any other ends itself once it stops answering, so it is no reason to restart them all.
         """
@@ -34,7 +34,7 @@ class Health:
 
     @property
     def live(self) -> bool:
-        """gRPC has answered lately."""
+        """Whether gRPC has answered lately."""
         if self._heartbeat and not self._is_first:
             with suppress(FileNotFoundError):  # temporary files have been cleared
                 return time.time() - self._heartbeat.stat().st_mtime < _STALE_SECONDS

@@ -17,7 +17,7 @@ def _untouched_since(path: Path, moment: float) -> bool:
 
 
 def sweep(store: Store, settings: Settings, nothing_in_flight: bool = False) -> None:
-    """A file is written before its row, so a recent one without a row is left alone."""
+    """Remove what is left over. A file is written before its row, so a recent one stays."""
     directory, now = store.directory, time.time()
     abandoned = now - settings.abandoned_seconds
     with store.database.write(urgent=True) as sql:

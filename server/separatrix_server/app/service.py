@@ -7,7 +7,7 @@ from functools import partial
 from separatrix_server.app.access import Access
 from separatrix_server.app.admission import Capacity
 from separatrix_server.app.budget import Budget
-from separatrix_server.app.chores import Chores, attempt
+from separatrix_server.app.chores import Chores, run_safely
 from separatrix_server.app.health import Health
 from separatrix_server.app.janitor import sweep
 from separatrix_server.app.jobs.attempt import JobContext
@@ -58,46 +58,50 @@ class Service:
         counted = (self.traffic, self.shadow_traffic)
         self.history = History(store.database, counted, settings.max_traffic_bytes)
         self.reports = Reports(store.database, self.history, self.cache)
-        kept = AnswerStore(store, settings)
+        self._kept = kept = AnswerStore(store, settings)
         self.answers = answer_log.AnswerLog(kept, settings)
         self.shadows = Shadows(store.database, self.budget)
         self.feedback = Feedback(kept, self.answers, self.shadows, settings)
         self.feedback_reports = FeedbackReports(kept, self.shadows, self.reports)
-        candidates, heavy_lane = Candidates(self.cache), self.capacity.lanes["heavy"]
+        self._candidates, heavy_lane = Candidates(self.cache), self.capacity.lanes["heavy"]
         observers = self.usage, self.traffic, self.answers, self.shadows
-        self.prediction = Prediction(self.cache, candidates, *observers, settings, heavy_lane)
+        self.prediction = Prediction(self.cache, self._candidates, *observers, settings, heavy_lane)
         self.feed = JobFeed(store)
         self.uploads = Uploads(store, settings)
         self.encoders = Encoders(store, settings)
         self.models = Models(store, settings, self.cache, self.promoter, self.encoders)
         self.rollouts = Rollouts(store.database, self.cache, self.promoter)
-        outcomes = Outcomes(store, settings, self.cache, self.feed, self.promoter)
+        self._outcomes = outcomes = Outcomes(store, settings, self.cache, self.feed, self.promoter)
         if sole_owner:
-            attempt(partial(outcomes.recover, everything=True))
-            attempt(partial(sweep, store, settings, nothing_in_flight=True))
+            run_safely(partial(outcomes.recover, everything=True))
+            run_safely(partial(sweep, store, settings, nothing_in_flight=True))
         else:
-            attempt(store.erase)  # which a sweep includes
+            run_safely(store.erase)  # which a sweep includes
         self.runner = Runner(
             JobContext(store, settings, self.feed, outcomes, threading.Event()), workers
         )
         self.training = Training(
             store, settings, self.uploads, self.feed, outcomes, self.promoter, self.runner.wake
         )
-        every = self.chores.every
+        self._start_chores()
+
+    def _start_chores(self) -> None:
+        every, store, settings = self.chores.every, self.store, self.settings
         every(settings.lease_seconds / 5, self.runner.renew_leases)
-        every(min(1.0, settings.lease_seconds / 4), outcomes.recover)
+        every(min(1.0, settings.lease_seconds / 4), self._outcomes.recover)
         every(min(300.0, settings.abandoned_seconds), partial(sweep, store, settings))
         every(1.0, store.erase)  # the rows of ended jobs, and whatever a crash has left
         every(1.0, self.usage.write, sooner=self.usage.has_news)
         every(WRITE_SECONDS, self.history.keep_up)
-        for traffic in counted:  # for when a write is waiting for the database
-            every(60.0, traffic.fold, sooner=traffic.crowded)
+        # A write flushes too. These are for when it is waiting for the database.
+        for traffic in (self.traffic, self.shadow_traffic):
+            every(60.0, traffic.flush, sooner=traffic.crowded)
         every(answer_log.WRITE_SECONDS, self.answers.write, sooner=self.answers.crowded)
-        every(1.0, kept.tidy)
+        every(1.0, self._kept.tidy)
         repeat = partial(self.prediction.repeat, self.shadow_traffic)
         every(60.0, partial(self.shadows.work, repeat), sooner=self.shadows.has_work)
         every(1.0, self.shadows.write)
-        every(RETRY_SECONDS, candidates.retry)
+        every(RETRY_SECONDS, self._candidates.retry)
         every(0.1 if settings.shared else 1.0, self.runner.follow_others)
         if settings.shared:
             every(0.04, self.feed.follow_others)
@@ -111,7 +115,7 @@ class Service:
 
     def write_out(self) -> None:
         """Store what is only in memory: before a backup, and after the last call."""
-        attempt(self.usage.write)
-        attempt(self.history.write)
-        attempt(self.answers.write)
-        attempt(self.shadows.write)
+        run_safely(self.usage.write)
+        run_safely(self.history.write)
+        run_safely(self.answers.write)
+        run_safely(self.shadows.write)

@@ -107,7 +107,7 @@ class Uploads:
 
     @contextmanager
     def use(self, dataset_id: str, caller_has_id: bool = True) -> Iterator[StoredDataset]:
-        """Afterwards a single-use data set is gone, unless a job or a retry will need it."""
+        """Open a data set. One for a single use then goes, unless a job or a retry will need it."""
         self._touch(dataset_id)
         will_retry = False
         try:
@@ -125,7 +125,7 @@ class Uploads:
                 self._release(dataset_id)
 
     def read(self, stored: StoredDataset, caller: Caller) -> LabelledRows:
-        """A matrix is mapped from its file, but a table is joined in memory."""
+        """Load a data set. A matrix is mapped from its file, but a table is joined in memory."""
         needed = _COPIES_OF_A_TABLE * stored.size if stored.form == "table" else 0
         if needed > (most := self._settings.max_fit_bytes):
             raise OverLimit(
@@ -153,7 +153,7 @@ class Uploads:
             datasets.touch(sql, dataset_id)
 
     def _release(self, dataset_id: str) -> None:
-        """A spent folder goes at once. `Store.erase` would get to it, but may be busy for long."""
+        """Let go of a data set, and remove a spent one now, since `Store.erase` may be busy."""
         with self._database.write(urgent=True) as sql:
             spent = datasets.release(sql, dataset_id)
         if spent:

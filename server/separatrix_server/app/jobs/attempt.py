@@ -83,7 +83,7 @@ class Attempt:
         )
 
     def renew_lease(self) -> None:
-        """Called from another thread, since a starved worker can block the attempt's own."""
+        """Extend the lease. Another thread calls this, since a starved worker can block `run`."""
         if time.monotonic() < self._deadline + _OVERTIME_SECONDS:  # later, it is stuck
             with suppress(LeaseLost), self._database.write(alone=False) as sql:
                 until = time.time() + self._context.settings.lease_seconds
@@ -108,7 +108,7 @@ class Attempt:
             )
 
     def _check_memory(self, task: Task) -> None:
-        """A table's width is known only once it is encoded, so an estimate can be far too low."""
+        """Enforce the limits on memory. An estimate can be far too low, as for a wide table."""
         settings, used = self._context.settings, self._worker.memory()
         if used > task.limits.memory + _WORKER_BYTES:
             raise OverLimit(

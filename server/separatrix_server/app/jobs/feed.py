@@ -17,7 +17,7 @@ _RECENT_EVENTS = 2_000
 
 
 class _Watched:
-    """One job's watchers share what is read, so a hundred cost the database no more than one."""
+    """What one job's watchers share, so that a hundred cost the database no more than one."""
 
     def __init__(self) -> None:
         self.callers: dict[Caller, bool] = {}  # whether each wants events, or only the end
@@ -38,7 +38,7 @@ class JobFeed:
         self._closed = False
 
     def changed(self, job_id: str, ended: bool = True, trouble: Refusal | None = None) -> None:
-        """Call after a commit. `trouble` is a failure that could not even be stored."""
+        """Wake a job's watchers, after a commit. `trouble` is a failure that was not stored."""
         if watched := self._watched.get(job_id):
             watched.stale, watched.trouble = True, trouble
             for caller, wants_events in list(watched.callers.items()):

@@ -21,10 +21,13 @@ _NEGLIGIBLE = 1 / 64
 
 
 def estimate(recipe: Recipe, shape: Shape, table: bool, searching: bool) -> int:
-    """A table is read and then encoded in memory. A search fits a copy of a fold on each core."""
+    """The memory of a job's fits, in bytes.
+
+    A table is read and then encoded in memory. A job with folds fits a copy of one on each core.
+    """
     automatic = recipe.name == AUTO
     one_fit = shape.stored_bytes if automatic else recipe.memory_needed(shape)
-    if searching or automatic:
+    if searching or automatic or recipe.needs_folds:
         one_fit = (one_fit + shape.stored_bytes) * core_count()
     return one_fit + 2 * shape.stored_bytes * table
 
@@ -36,7 +39,7 @@ def counted(settings: Settings, size: float) -> int:
 
 
 def machine(settings: Settings) -> jobs.Machine | None:
-    """None for fits on Dask, which limits its own workers."""
+    """This machine and its budget, or None for fits on Dask, which limits its own workers."""
     return None if settings.scheduler else jobs.Machine(_MACHINE, settings.max_fit_bytes)
 
 

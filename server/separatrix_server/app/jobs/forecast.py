@@ -23,7 +23,7 @@ _TYPE_NUMBERS: dict[str, Any] = {word: n for n, word in enum_words(ColumnType.DE
 
 
 def _may_count_rows(column: Column) -> bool:
-    """In a shuffled table, only all the rows show that a column numbers them and is left out."""
+    """Whether a column may number the rows. In a shuffled table, only all of them can show it."""
     values = column.values
     is_whole = column.kind == "number" and bool((np.rint(values) == values).all())
     return is_whole and len(np.unique(values)) == len(values)
@@ -48,7 +48,7 @@ def _assumed(column: Column, known: ColumnInfo | None, is_part: bool) -> ColumnI
 
 
 class Forecast(NamedTuple):
-    """Where it cannot tell, it assumes that the version will be like the live one."""
+    """Predicts a fit's record. Where it cannot tell, it assumes one like the live version's."""
 
     recipe: Recipe
     candidates: Iterable[Recipe]  # one of which will be fitted

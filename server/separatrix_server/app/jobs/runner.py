@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from separatrix_server.app.jobs import fit_memory
 from separatrix_server.app.jobs.attempt import Attempt, JobContext
-from separatrix_server.logs import as_refusal
+from separatrix_server.logs import log_unexpected
 from separatrix_server.storage.sql import jobs
 from separatrix_server.workers.worker import Worker
 
@@ -49,7 +49,7 @@ class Runner:
             return jobs.any_claimable(sql, self._machine)
 
     def _wait_for_work(self) -> None:
-        """It is idle before it looks at the queue, so that no wake-up is missed."""
+        """Wait for a job. The thread is listed as idle first, so that no wake-up is missed."""
         woken = threading.Event()
         with self._lock:
             self._idle.append(woken)
@@ -84,7 +84,7 @@ class Runner:
             try:
                 self._run_next(worker)
             except Exception as error:
-                as_refusal(error)  # logs what is unexpected; the database may only be down
+                log_unexpected(error)
                 self._context.giving_up.wait(_PAUSE_SECONDS)
         worker.close()
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Collection
 from copy import copy
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from separatrix.table import Table
 from separatrix.v1.training_pb2 import (
@@ -55,7 +55,7 @@ from separatrix_server.training.stages.rules import (
     check_update,
     requested_decisions,
 )
-from separatrix_server.training.targets import NO_CLASSES, settle_targets
+from separatrix_server.training.targets import NO_CLASSES, Targets, settle_targets
 
 Request = TypeVar("Request", TrainRequest, UpdateRequest)
 
@@ -63,6 +63,15 @@ _INLINE_BYTES = 2**20  # more than this is stored as a data set, not in the data
 _LIGHT_ROWS = 50_000  # whose labels take about a millisecond to check
 _BYTES_FOR_EACH_LABEL = 32  # while they are checked: class indices, weights and a sorted copy
 _KINDS = {code: kind for kind, code in CODES.items()}
+
+
+class _Data(NamedTuple):
+    """What the checks need of a request's rows."""
+
+    labels: CodedLabels
+    weights: Array | None
+    shape: Shape  # a guess for a table, whose features are not yet known
+    table: Callable[[], Table] | None  # gives a table's first rows; None for a matrix
 
 
 def _fingerprint(request: TrainRequest | UpdateRequest) -> str:
@@ -133,67 +142,56 @@ class Training:
             shape = shape_of(rows, 0)
             check_shape(self._settings, shape.rows, shape.features, shape.stored_bytes)
             table = (lambda: rows) if isinstance(rows, Table) else None
-            job, memory = self._check(request, labels, weights, shape, table)
-            return self._enqueue(job, memory, request, fingerprint)
-        with self._uploads.use(request.dataset_id, caller_has_id) as data:
-            if data.labels.rows > _LIGHT_ROWS:
-                caller.reserve(_BYTES_FOR_EACH_LABEL * data.labels.rows)
-            width = data.width or max(1, data.size // (8 * data.labels.rows))
-            shape = Shape(data.labels.rows, width, 0, data.size, data.form == "sparse")
-            table = data.first_chunk if data.form == "table" else None
-            job, memory = self._check(request, data.labels, data.weights, shape, table)
-            return self._enqueue(job, memory, request, fingerprint + data.digest)
+            return self._accept(request, _Data(labels, weights, shape, table), fingerprint)
+        with self._uploads.use(request.dataset_id, caller_has_id) as stored:
+            if (count := stored.labels.rows) > _LIGHT_ROWS:
+                caller.reserve(_BYTES_FOR_EACH_LABEL * count)
+            width = stored.width or max(1, stored.size // (8 * count))
+            shape = Shape(count, width, 0, stored.size, stored.form == "sparse")
+            table = stored.first_chunk if stored.form == "table" else None
+            data = _Data(stored.labels, stored.weights, shape, table)
+            return self._accept(request, data, fingerprint + stored.digest)
 
-    def _check(
-        self,
-        request: Request,
-        labels: CodedLabels,
-        weights: Array | None,
-        shape: Shape,
-        table: Callable[[], Table] | None,
-    ) -> tuple[Job, int]:
-        """Refuse what can be refused without a worker, and estimate the fit's memory.
-
-        `table` gives a table's first rows. Its shape is a guess, since its features are not known.
-        """
-        if isinstance(request, TrainRequest):
-            name, recipe = check_name(request.name), requested_recipe(request)
-            parent, inherited = None, NO_CLASSES
-        else:
-            with self._database.read() as sql:
-                parent = versions.find(sql, parse_reference(request.model)).record
-            name, recipe = parent.name, inherited_recipe(parent)
-            inherited = decode_labels(parent.classes)
+    def _targets(self, request: Request, data: _Data, recipe: Recipe, inherited: Array) -> Targets:
+        """Check what Train and Update have in common."""
         known_word(Promotion, request.promote, "promote")
         validation_share(request)
         targets = settle_targets(
-            labels, weights, recipe.target, request, self._settings.max_classes, inherited
+            data.labels, data.weights, recipe.target, request, self._settings.max_classes, inherited
         )
         check_labels(set(targets.classes.tolist()) - set(inherited.tolist()))
-        if isinstance(request, TrainRequest):
-            check_decisions(requested_decisions(request), targets.classes)
-        elif parent:
-            check_update(parent, targets.classes)
-        shape = shape._replace(classes=len(targets.classes))
-        grid: dict[str, Recipe] = (
-            grid_recipes(recipe, request) if isinstance(request, TrainRequest) else {}
-        )
-        metric = with_metric(targets, recipe.target, request, parent).metric
-        check_scorable(metric, grid.values() or [recipe])
-        if isinstance(request, TrainRequest) and recipe.name != AUTO and not table:
+        return targets
+
+    def _check_train(self, request: TrainRequest, data: _Data) -> tuple[Job, int]:
+        """Refuse what can be refused without a worker. Returns the job and its fit's memory."""
+        name, recipe = check_name(request.name), requested_recipe(request)
+        targets = self._targets(request, data, recipe, NO_CLASSES)
+        check_decisions(requested_decisions(request), targets.classes)
+        shape = data.shape._replace(classes=len(targets.classes))
+        grid = grid_recipes(recipe, request)
+        candidates = grid.values() or [recipe]
+        check_scorable(with_metric(targets, recipe.target, request, None).metric, candidates)
+        if recipe.name != AUTO and not data.table:
             recipe.check(shape, self._settings.max_fit_bytes)
-        if isinstance(request, TrainRequest) and Intent.of(request).is_guarded:
-            forecast = Forecast(recipe, grid.values() or [recipe], targets.classes, shape, table)
+        if Intent.of(request).is_guarded:
+            forecast = Forecast(recipe, candidates, targets.classes, shape, data.table)
             with self._database.read() as sql:
                 self._promoter.guard_ahead(sql, name, forecast.record)
-        memory = fit_memory.estimate(recipe, shape, bool(table), bool(grid) or recipe.needs_folds)
-        memory += self._encoder_memory(
-            parent.encoders if parent else encoder_names(request), shape.rows
-        )
-        job = Job(id=new_id(), name=name, state=JOB_STATE_QUEUED, algorithm=recipe.message)
-        job.update, job.rows = isinstance(request, UpdateRequest), labels.rows
-        job.create_time.GetCurrentTime()
-        return job, fit_memory.counted(self._settings, memory)
+        memory = fit_memory.estimate(recipe, shape, bool(data.table), bool(grid))
+        memory += self._encoder_memory(encoder_names(request), shape.rows)
+        return Job(name=name, algorithm=recipe.message), memory
+
+    def _check_update(self, request: UpdateRequest, data: _Data) -> tuple[Job, int]:
+        with self._database.read() as sql:
+            parent = versions.find(sql, parse_reference(request.model)).record
+        recipe = inherited_recipe(parent)
+        targets = self._targets(request, data, recipe, decode_labels(parent.classes))
+        check_update(parent, targets.classes)
+        check_scorable(with_metric(targets, recipe.target, request, parent).metric, [recipe])
+        shape = data.shape._replace(classes=len(targets.classes))
+        memory = fit_memory.estimate(recipe, shape, bool(data.table), searching=False)
+        memory += self._encoder_memory(parent.encoders, shape.rows)
+        return Job(name=parent.name, algorithm=recipe.message, update=True), memory
 
     def _encoder_memory(self, names: Collection[str], rows: int) -> int:
         """What a fit's sentence encoders take. One that is unknown, or cannot run, is refused."""
@@ -204,7 +202,14 @@ class Training:
             found = [encoders.find(sql, name) for name in sorted(names)]
         return sum(encoding_bytes(info.size_bytes, rows * info.dimensions) for info in found)
 
-    def _enqueue(self, job: Job, memory: int, request: Request, fingerprint: str) -> Job:
+    def _accept(self, request: Request, data: _Data, fingerprint: str) -> Job:
+        if isinstance(request, TrainRequest):
+            job, needed = self._check_train(request, data)
+        else:
+            job, needed = self._check_update(request, data)
+        job.id, job.state, job.rows = new_id(), JOB_STATE_QUEUED, data.labels.rows
+        job.create_time.GetCurrentTime()
+        memory = fit_memory.counted(self._settings, needed)
         with self._database.write() as sql:
             if earlier := jobs.earlier(sql, request.request_id):
                 return _repeat(earlier, earlier.fingerprint == fingerprint)

@@ -20,7 +20,7 @@ class Candidates:
         self._missed: set[str] = set()  # those that a call has wanted since their last retry
 
     def get(self, rollout: Rollout, traffic: Traffic) -> Loaded | None:
-        """None if it cannot be loaded, which counts as a failed call to it."""
+        """The candidate, or None if it cannot be loaded, which counts as a failed call to it."""
         reference = f"{rollout.name}:{rollout.candidate}"
         if (reason := self._failed.get(reference)) is None:
             try:
@@ -33,7 +33,7 @@ class Candidates:
         return None
 
     def retry(self) -> None:
-        """The chore. It forgets a candidate that loads, and one that no call wants any more."""
+        """Load the failed candidates again. One that loads, or that no call wants, is forgotten."""
         missed, self._missed = self._missed, set()
         for reference in list(self._failed):
             with suppress(Exception):

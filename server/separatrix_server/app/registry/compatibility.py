@@ -158,7 +158,7 @@ def differences_in_rollout(
 def notes_for_callers(
     live: ModelVersion, new: ModelVersion, usages: Collection[Usage]
 ) -> Iterator[str]:
-    """Classes and rules change in a model's ordinary life, so that is told and not refused."""
+    """Notes on changed classes and rules, which are ordinary, and so are told and not refused."""
     before, after = _classes(live), _classes(new)
     if before != after[: len(before)] and any(u.output == "probabilities" for u in usages):
         yield (

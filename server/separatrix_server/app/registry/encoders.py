@@ -80,7 +80,7 @@ class Encoders:
     def _receive(
         self, requests: Iterable[AddEncoderRequest], caller: Caller
     ) -> tuple[bytes, bytes]:
-        """The graph and the tokenizer."""
+        """Gather the graph and the tokenizer."""
         graph, tokenizer = bytearray(), bytearray()
         most = min(_MOST_BYTES, self._settings.max_fit_bytes)
         for request in requests:
@@ -100,7 +100,7 @@ class Encoders:
     def add(
         self, first: AddEncoderRequest, requests: Iterable[AddEncoderRequest], caller: Caller
     ) -> EncoderInfo:
-        """`requests` are all of the upload's messages, from the first."""
+        """Store an uploaded encoder. `requests` are all of its messages, from the first."""
         require_extra()
         from separatrix_server.features.sentences.runtime import prepared
 
@@ -126,7 +126,7 @@ class Encoders:
                 self._remove_if_unnamed(digest)
 
     def _store(self, sql: Connection, name: str, draft: Path, info: EncoderInfo) -> None:
-        """Storing the same again changes nothing, but mends a damaged file."""
+        """Name a draft. Storing the same again changes nothing, but mends a damaged file."""
         if not (known := encoders.named(sql, name)):
             info.name = name
             encoders.add(sql, info)

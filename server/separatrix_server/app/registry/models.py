@@ -159,7 +159,7 @@ class Models:
     def set_alias(
         self, model: str, alias: str = LIVE, expected: int | None = None, force: bool = False
     ) -> tuple[ModelVersion, Move]:
-        """With the default alias, this is promotion."""
+        """Move an alias to a version. With the default alias, this is promotion."""
         target = parse_reference(model)
         cause = "promote" if check_alias(alias) == LIVE else "alias"
         self.load(model)  # an alias must never move to a version that cannot answer
@@ -170,7 +170,7 @@ class Models:
             return self._move(sql, record, alias, cause, expected)
 
     def rollback(self, name: str, expected: int | None = None) -> tuple[ModelVersion, Move, str]:
-        """Also returns a warning, if the version does not suit the name's callers."""
+        """Return to the earlier live version, with a warning if it does not suit the callers."""
         with self._database.read() as sql:
             number = promotion.rollback_target(sql, check_name(name))
         self._cache.get(f"{name}:{number}")  # as in `set_alias`
@@ -253,7 +253,7 @@ class Models:
     def import_model(
         self, chunks: Iterable[bytes], name: str, intent: Intent
     ) -> tuple[ModelVersion, int]:
-        """The new version, and the name's revision."""
+        """Store an export. Returns the new version, and the name's revision."""
         with self._database.read() as sql:
             stored = datasets.stored_bytes(sql)
         with NamedTemporaryFile(dir=self._directory.scratch) as received:

@@ -147,7 +147,7 @@ def move(
 
 
 def rollback_target(sql: Connection, name: str) -> int:
-    """With no earlier live version, a rollback can still end a rollout."""
+    """The earlier live version. With none, a rollback can still end a rollout."""
     try:
         return versions.previous_live(sql, name)
     except NotPossible:

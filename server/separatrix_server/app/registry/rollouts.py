@@ -49,7 +49,7 @@ def _check_share(share: float, shadow: bool) -> None:
 
 
 def _check_comparable(live: ModelVersion, candidate: ModelVersion) -> None:
-    """`force` cannot help here: one reply may hold the labels of both, and they are compared."""
+    """Refuse a candidate whose labels cannot share a reply with the live version's, even forced."""
     stored = f"{candidate.name}:{candidate.version}"
     if candidate.version == live.version:
         raise NotPossible(

@@ -25,7 +25,7 @@ _MOST_CHOICES = 200
 
 
 def _plane_names(rule: object, classes: Sequence[str]) -> list[str]:
-    """Of the first few planes, as events name them. A softmax has a row for each class instead."""
+    """The first few planes' names, as in events. A softmax has a row for each class instead."""
     if not (rule and classes):
         return [""]
     if rule not in ("ovr", "ovo") and len(classes) > 2:

@@ -17,7 +17,6 @@ from prometheus_client.core import (
     Metric,
 )
 
-from separatrix_server.app.monitoring.traffic.history import DAY
 from separatrix_server.app.monitoring.traffic.latest import Verdict
 from separatrix_server.app.monitoring.traffic.tally import (
     BUCKET_OF_A_SECOND,
@@ -25,6 +24,7 @@ from separatrix_server.app.monitoring.traffic.tally import (
     Tally,
     bucket_start,
 )
+from separatrix_server.app.monitoring.traffic.window import DAY
 from separatrix_server.app.service import Service
 from separatrix_server.storage.sql import traffic
 

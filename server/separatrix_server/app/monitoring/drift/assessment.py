@@ -11,8 +11,8 @@ from separatrix_server.app.monitoring.drift import changes
 from separatrix_server.app.monitoring.drift.changes import (
     LEAST_EFFECT,
     LEAST_UNIMPORTANT_EFFECT,
-    Comparison,
     Finding,
+    SeriesCounts,
 )
 from separatrix_server.app.monitoring.drift.effects import evidence_needed, share_change
 from separatrix_server.app.monitoring.drift.estimate import judged_estimate
@@ -52,7 +52,7 @@ class Assessment(NamedTuple):
 class _Column:
     name: str
     importance: float
-    series: list[Comparison]
+    series: list[SeriesCounts]
     findings: list[Finding]  # of its gaps, and then of its values
 
     @property
@@ -94,7 +94,7 @@ def _columns(
     for position, indices in inputs.series_of.items():
         names = inputs.measures[position].names if position in inputs.measures else ()
         series = [
-            Comparison(
+            SeriesCounts(
                 inputs.layout[at].role,
                 training[at],
                 window[at],
@@ -117,15 +117,15 @@ def _columns(
 
 
 def _has_become(column: _Column, other: _Column) -> bool:
-    """A category is known by its hashes, and any other column by its first series."""
+    """Compare two columns: categories by their hashes, and any others by their first series."""
     at = int(column.series[0].role == other.series[0].role == "category")
     return changes.has_become(column.series[at], other.series[at])
 
 
 def _mark_swaps(columns: list[_Column]) -> None:
-    """Two columns may be swapped if each is now like the other's training rows, and not its own.
+    """Mark pairs of columns of which each is now like the other's training rows, and not its own.
 
-    That is a fault, so it names a column whose change alone would be excused as unimportant.
+    A swap is a fault, so it names a column whose change alone would be excused as unimportant.
     """
     changed = (column for column in columns if column.drift or column.effect >= LEAST_EFFECT)
     paired: set[str] = set()
@@ -151,7 +151,7 @@ def _ranked(columns: list[_Column]) -> list[_Column]:
 
 
 def _sentences(findings: list[Finding]) -> str:
-    """That on the gaps, and the first on the values. The widest fault comes before any shift."""
+    """The sentence on the gaps, and one on the values: the widest fault, or else a shift."""
     gaps, *others = findings
     said = sorted((f for f in others if f.sentence), key=lambda f: -f.outside - f.lacking)
     return " ".join(finding.sentence for finding in (gaps, *said[:1]) if finding.sentence)
@@ -174,7 +174,7 @@ def _message(column: _Column, importance: float) -> Drift:
 
 
 def _confidence(reference: AnswerProfile, window: Array, rows: float, needed: float) -> Finding:
-    """A mean of numbers from 0 to 1 is no noisier than a share."""
+    """The change in mean confidence. A mean of numbers from 0 to 1 is no noisier than a share."""
     change = share_change(
         reference.training[CONFIDENCE], reference.rows, window[CONFIDENCE], rows, needed
     )
@@ -195,7 +195,7 @@ def _answer_drift(
         labels = changes.mix(*counts, [*map(repr, names)], needed, least)
         findings = [_confidence(reference, window, rows, needed), labels]
     else:
-        series = Comparison(
+        series = SeriesCounts(
             "number", training, window, reference.edges, reference.median, (), needed
         )
         names, counts = series.bin_names, (training[:GAPS], window[:GAPS])
@@ -235,9 +235,10 @@ def _unwatched_notes(predictor: Predictor, inputs: InputProfile) -> list[str]:
 def assess(
     predictor: Predictor, counts: Array, sampled: float, importances: Importances | None
 ) -> Assessment:
-    """`counts` may be scaled, and `sampled` is how many rows they are worth.
+    """Find the drift in a window's counts, and estimate its accuracy.
 
-    Without `importances`, the columns count alike.
+    `counts` may be scaled, and `sampled` is how many rows they are worth. Without `importances`,
+    the columns count alike.
     """
     if not (profile := predictor.profile):
         return Assessment([], [], None, None, [_NO_PROFILE])

@@ -57,7 +57,7 @@ class Finding(NamedTuple):
     may_be_population: bool = False  # such a change can also come of choosing other rows
 
 
-class Comparison(NamedTuple):
+class SeriesCounts(NamedTuple):
     """One series in training and in the window."""
 
     role: Role
@@ -69,7 +69,7 @@ class Comparison(NamedTuple):
     needed: float  # see `evidence_needed`
 
     def change_in(self, sets: Array) -> Change:
-        """Among the rows that have a value."""
+        """The largest change in the share of these sets of bins, among rows with a value."""
         return largest_change(self.training[:GAPS], self.window[:GAPS], sets, self.needed)
 
     @property
@@ -81,7 +81,7 @@ class Comparison(NamedTuple):
         return bin_names(self.role, self.edges, self.names)
 
 
-def gaps(series: Comparison) -> Finding:
+def gaps(series: SeriesCounts) -> Finding:
     training, window = series.training, series.window
     if not (training[GAPS] or window[GAPS]):
         return Finding(0.0)
@@ -95,7 +95,7 @@ def gaps(series: Comparison) -> Finding:
     return Finding(change.effect, sentence, lacking=max(0.0, change.now - change.before))
 
 
-def _growth(series: Comparison, bins: Array, what: str, is_lacking: bool = False) -> Finding:
+def _growth(series: SeriesCounts, bins: Array, what: str, is_lacking: bool = False) -> Finding:
     """A rise in the share of rows that are unlike any in training."""
     if not series.window[:GAPS] @ bins[0]:
         return Finding(0.0)
@@ -104,10 +104,12 @@ def _growth(series: Comparison, bins: Array, what: str, is_lacking: bool = False
         return Finding(0.0)
     usual = f", where {percent(change.before)} would be usual" if change.before >= 0.005 else ""
     sentence = f"{percent(change.now).capitalize()} of {what}{usual}."
-    return Finding(change.effect, sentence, *((0.0, gain) if is_lacking else (gain, 0.0)))
+    if is_lacking:
+        return Finding(change.effect, sentence, lacking=gain)
+    return Finding(change.effect, sentence, outside=gain)
 
 
-def _unit(series: Comparison) -> Finding:
+def _unit(series: SeriesCounts) -> Finding:
     before, now = series.sizes
     change, octaves = before.shift_to(now, series.needed), now.octaves - before.octaves
     if not change.reaches(LEAST_EFFECT) or abs(octaves) < math.log2(_LEAST_FACTOR):
@@ -129,7 +131,7 @@ def _unit(series: Comparison) -> Finding:
     )
 
 
-def _constant(series: Comparison, change: Change) -> Finding:
+def _constant(series: SeriesCounts, change: Change) -> Finding:
     _, now = series.sizes
     is_same = now.nonzero == 0 or (now.nonzero >= 0.999 * now.rows and now.spread < 0.01)
     if not (
@@ -143,10 +145,10 @@ def _constant(series: Comparison, change: Change) -> Finding:
     )
     is_measured = np.count_nonzero(series.training[:GAPS]) >= _FEWEST_BINS_OF_A_MEASUREMENT
     sentence = f"It is now {value} in every row, and had other values in training."
-    return Finding(change.effect, sentence, 0.0, is_measured * abs(change.now - change.before))
+    return Finding(change.effect, sentence, lacking=is_measured * abs(change.now - change.before))
 
 
-def _range(series: Comparison, change: Change, least: float) -> Finding:
+def _range(series: SeriesCounts, change: Change, least: float) -> Finding:
     if not change.reaches(least):
         return Finding(change.effect)
     shift = shift_in_words(series.training[:GAPS], series.window[:GAPS])
@@ -159,7 +161,7 @@ def _range(series: Comparison, change: Change, least: float) -> Finding:
     return Finding(change.effect, sentence, lacking=is_cut * abs(change.now - change.before))
 
 
-def _numbers(series: Comparison, least: float) -> Iterator[Finding]:
+def _numbers(series: SeriesCounts, least: float) -> Iterator[Finding]:
     change, edges = series.change_in(RANGES), series.edges
     yield _unit(series)
     if series.role == "number":
@@ -175,7 +177,7 @@ def _numbers(series: Comparison, least: float) -> Iterator[Finding]:
 def mix(
     training: Array, window: Array, names: Sequence[str], needed: float, least: float
 ) -> Finding:
-    """Of categories or labels. The sentence has the largest gain and the largest loss."""
+    """The change in a mix of categories or labels. It names the largest gain and loss."""
     changes = mix_changes(training, window, needed)
     effect = max(change.effect for change in changes)
     if not any(change.reaches(least) for change in changes):
@@ -190,14 +192,14 @@ def mix(
     return Finding(effect, f"The mix has changed since training: {', and '.join(parts)}.")
 
 
-def _mix(series: Comparison, least: float) -> Finding:
+def _mix(series: SeriesCounts, least: float) -> Finding:
     names = series.bin_names
     if series.role == "category":
         names = [*map(repr, names[:OTHER]), "the rarer values", "values that training never saw"]
     return mix(series.training[:GAPS], series.window[:GAPS], names, series.needed, least)
 
 
-def _keywords(series: Comparison, least: float) -> Finding:
+def _keywords(series: SeriesCounts, least: float) -> Finding:
     if not (found := _mix(series, least) if series.names else Finding(0.0)).sentence:
         return found
     before, now = (own[:GAPS] / own[:GAPS].sum() for own in (series.training, series.window))
@@ -210,26 +212,21 @@ def _keywords(series: Comparison, least: float) -> Finding:
     return Finding(found.effect, sentence)
 
 
-def _said(change: Change, least: float, sentence: str) -> Finding:
+def _finding(change: Change, least: float, sentence: str) -> Finding:
     return Finding(change.effect, sentence if change.reaches(least) else "")
 
 
-def values(series: Comparison, least: float) -> Iterator[Finding]:
+def values(series: SeriesCounts, least: float) -> Iterator[Finding]:
     """The changes among the rows that have a value, the most telling kind first."""
     match series.role:
         case "boolean":
             yield _mix(series, least)
         case "date":  # a later date is what time does
-            yield _growth(
-                series, _OUTSIDE, "dates are over 10 years before training's, or 100 after", True
-            )
+            what = "dates are over 10 years before training's, or 100 after"
+            yield _growth(series, _OUTSIDE, what, is_lacking=True)
         case "category":
-            yield _growth(
-                series,
-                np.eye(1, BINS, UNSEEN),
-                "rows have a category that training never saw",
-                True,
-            )
+            what = "rows have a category that training never saw"
+            yield _growth(series, np.eye(1, BINS, UNSEEN), what, is_lacking=True)
             yield _mix(series, least)
         case "hash":  # it tells more only if some values have no bin of their own
             found = _mix(series, least) if len(series.names) == OTHER else Finding(0.0)
@@ -238,24 +235,21 @@ def values(series: Comparison, least: float) -> Iterator[Finding]:
             )
         case "unknown":
             what = "texts are mostly of unfamiliar words, as in another language or topic"
-            yield _growth(series, (_BINS[None] >= 5) * 1.0, what, True)
+            yield _growth(series, (_BINS[None] >= 5) * 1.0, what, is_lacking=True)
             more = "The texts have another share of unfamiliar words than in training."
-            yield _said(series.change_in(RANGES), least, more)
+            yield _finding(series.change_in(RANGES), least, more)
         case "keyword":
             yield _keywords(series, least)
         case "direction":
             what = "vectors point where none did in training, as if another model had made them"
             yield _growth(series, _OUTSIDE, what)
-            yield _said(
-                series.change_in(RANGES),
-                least,
-                "The vectors point in other directions than in training.",
-            )
+            other = "The vectors point in other directions than in training."
+            yield _finding(series.change_in(RANGES), least, other)
         case _:
             yield from _numbers(series, least)
 
 
-def has_become(series: Comparison, other: Comparison) -> bool:
+def has_become(series: SeriesCounts, other: SeriesCounts) -> bool:
     """Whether the window of a series is like another's training rows, and clearly not its own."""
     if series.role != other.role:
         return False

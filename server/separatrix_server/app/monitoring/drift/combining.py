@@ -18,7 +18,7 @@ _MOST_VERSIONS_WITH_NOTES = 3
 
 
 def assess_tally(predictor: Predictor, tally: Tally, importances: Importances | None) -> Assessment:
-    if predictor.profile is None or tally.histograms is None:
+    if tally.histograms is None:
         return assess(predictor, np.zeros(1), 0, None)
     # Rounding must not take a sample of exactly 30 rows below a bound of 30.
     sampled = round(tally.effective_rows, 6)
@@ -45,7 +45,7 @@ def _is_sudden(latest: Drift | None, window: Drift | None) -> bool:
 
 
 def _with_ending(window: Drift, latest: Drift | None, rows: int) -> Drift:
-    """It says so if the latest rows have clearly less of a change, and no drift."""
+    """A window's drift, with a remark if the latest rows have clearly less of it, and no drift."""
     is_over = latest and not latest.drifted and window.effect >= latest.effect + _LEAST_EXCESS
     if window.drifted and is_over:
         window = copy(window)
@@ -72,7 +72,10 @@ def with_latest(window: Assessment, latest: Assessment, rows: int) -> Assessment
 
 
 def combined(versions: Mapping[int, Assessment]) -> Assessment:
-    """Each column as it is in the version where it is worst. The main versions come first."""
+    """One assessment of several versions, of which the main ones come first.
+
+    Each column is as it is in the version where it is worst.
+    """
     if len(versions) == 1:
         return next(iter(versions.values()))
     worst: dict[str, Drift] = {}

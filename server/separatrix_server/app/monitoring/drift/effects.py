@@ -43,7 +43,7 @@ def evidence_needed(series: int) -> float:
 
 
 class Change(NamedTuple):
-    """In the share of the rows that one set of bins has."""
+    """A change in the share of the rows that one set of bins has."""
 
     effect: float = 0.0
     is_clear: bool = False
@@ -65,7 +65,10 @@ def _share_evidence(shares: Array, m: float, n: float) -> Array:
 def largest_change(
     training: Array, window: Array, sets: Array, needed: float, noise: float = 2.0
 ) -> Change:
-    """Among (sets, bins), of two histograms. So many standard errors are taken off the effect."""
+    """The largest change between two histograms in any of the (sets, bins).
+
+    `noise` is how many standard errors are taken off the effect.
+    """
     m, n = training.sum(), window.sum()
     if min(m, n) < 1:
         return Change()
@@ -79,13 +82,13 @@ def largest_change(
 
 
 def share_change(before: float, m: float, now: float, n: float, needed: float) -> Change:
-    """From `before` of m rows to `now` of n."""
+    """The change in a share, from `before` of m rows to `now` of n."""
     training, window = np.array([[before, m - before], [now, n - now]])
     return largest_change(training, window, np.eye(1, 2), needed)
 
 
 def mix_changes(training: Array, window: Array, needed: float) -> tuple[Change, Change]:
-    """Of bins with no order: the largest change in one, and that in all which have grown.
+    """The largest change in one of some unordered bins, and the change in all that have grown.
 
     The second set is chosen by looking, from all that there are, and so needs more evidence.
     """

@@ -20,7 +20,7 @@ _UNCALIBRATED = (
 
 
 def estimated_accuracy(profile: Profile, counts: Array) -> float | None:
-    """The bare figure, whatever has drifted. None if the version can give none."""
+    """The estimate, whatever has drifted, or None if the version can give none."""
     rows, answers, _ = profile.split(counts)
     if not (rows and len(profile.answers.offsets)):
         return None

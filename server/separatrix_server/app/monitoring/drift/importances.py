@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 from weakref import WeakKeyDictionary, ref
 
-from separatrix_server.logs import as_refusal
+from separatrix_server.logs import log_unexpected
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.predictor.reasons.explainer import Explainer
@@ -27,24 +27,24 @@ _one_at_a_time = threading.Lock()
 
 
 def _compute(wanted: ref[Predictor], work: _Work) -> None:
-    """A version that leaves the cache while it waits its turn is freed, and passed over."""
+    """Work out importances, unless the version has left the cache while it waited its turn."""
     try:
         with _one_at_a_time:
             if predictor := wanted():
                 work.importances = Explainer(predictor).importances()
     except Exception as error:
-        as_refusal(error)  # logs a fault of ours. The columns then count alike
+        log_unexpected(error)  # and the columns count alike
     finally:
         work.done.set()
 
 
 def importance_deadline() -> float:
-    """The versions of one report, or of one write, share it."""
+    """The end of the wait for importances, which the versions of one report or write share."""
     return time.monotonic() + _WAIT_SECONDS
 
 
 def known_importances(predictor: Predictor, deadline: float) -> Importances | None:
-    """None while a thread works them out.
+    """A version's importances, or None while a thread works them out.
 
     The call that starts the thread waits for it, until the deadline at most.
     """

@@ -14,10 +14,7 @@ _LONGEST_NAME = 60
 _FIXED_NAMES = {
     "boolean": ["false", "true"],
     "date": ["long before", "before", "as in training", "later", *[""] * (BINS - 5), "long after"],
-    "unknown": [
-        f"{tenths}0% unfamiliar words".lstrip("0") if tenths else "all familiar"
-        for tenths in range(11)
-    ],
+    "unknown": ["all familiar", *(f"{tenths}0% unfamiliar words" for tenths in range(1, 11))],
 }
 
 
@@ -28,7 +25,7 @@ def percent(share: float) -> str:
 
 
 def amount(value: float, digits: int = 3) -> str:
-    """With so many significant digits, but whole numbers such as years are not rounded further."""
+    """A number to so many significant digits. Whole numbers such as years keep all of theirs."""
     if abs(value) < 1e-290:  # an edge beside 0
         return "0"
     return (
@@ -39,7 +36,7 @@ def amount(value: float, digits: int = 3) -> str:
 
 
 def factor_in_words(octaves: float, error: float) -> tuple[str, float]:
-    """Such as "100 times smaller", and that factor. A power of ten is taken if it is near."""
+    """Words such as "100 times smaller", and that factor. A power of ten is taken if near."""
     decades = min(abs(octaves) * math.log10(2), 300)
     is_round = round(decades) and abs(decades - round(decades)) <= 0.05 + min(error, 0.2)
     times = 10.0 ** (round(decades) if is_round else decades)
@@ -48,7 +45,7 @@ def factor_in_words(octaves: float, error: float) -> tuple[str, float]:
 
 
 def _edge_names(edges: Array) -> list[str]:
-    """With as few digits as tell them apart. The last is just above the largest value."""
+    """The edges, with as few digits as tell them apart. The last is above the largest value."""
     own, distinct = edges.tolist(), len(set(edges[:-1].tolist()) - {edges[-1]})
     for digits in (3, 4, 6):
         names = [amount(edge, digits) for edge in own]
@@ -58,7 +55,7 @@ def _edge_names(edges: Array) -> list[str]:
 
 
 def bin_names(role: Role, edges: Array, names: Sequence[str]) -> list[str]:
-    """BINS names. A bin that can hold nothing may have an empty one."""
+    """A name for each of the BINS. One that can hold nothing may have an empty name."""
     own = [name[:_LONGEST_NAME] for name in _FIXED_NAMES.get(role, names)]
     if role in _FIXED_NAMES or role == "hash":
         return (own + [""] * BINS)[:BINS]
@@ -72,7 +69,7 @@ def bin_names(role: Role, edges: Array, names: Sequence[str]) -> list[str]:
 
 
 def range_in_words(bins: Array, edges: Array) -> str:
-    """Of consecutive bins."""
+    """Words such as "under 3" for a run of consecutive bins."""
     first, last = np.flatnonzero(bins)[[0, -1]].tolist()
     ends = _edge_names(edges)
     if first == 0:
@@ -83,7 +80,7 @@ def range_in_words(bins: Array, edges: Array) -> str:
 
 
 def shift_in_words(training: Array, window: Array) -> str:
-    """By the chance that a value of the window is above one of training."""
+    """Which way values have moved, by the chance that a new one is above one of training."""
     before, now = training / training.sum(), window / window.sum()
     lead = now @ (np.cumsum(before) - before / 2) - 0.5
     return (

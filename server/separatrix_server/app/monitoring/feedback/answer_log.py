@@ -51,7 +51,7 @@ class _Waiting(NamedTuple):
 
 
 def _size(rows: int, classes: int) -> int:
-    """A row has a key, a label and two flags beside its scores."""
+    """The memory of a call's answers. A row has a key, a label and two flags beside its scores."""
     return _BYTES_FOR_EACH_CALL + rows * (18 + 8 * classes)
 
 
@@ -100,7 +100,7 @@ class AnswerLog:
         return False
 
     def keep(self, model: Loaded, keys: Array, answer: Answer, shadow: bool = False) -> None:
-        """The answer must have its scores, and nobody may change its arrays afterwards."""
+        """Queue an answer. It must have its scores, and nobody may change its arrays afterwards."""
         labels, ambiguous, scores = answer[:3]
         assert scores is not None
         size = _size(*scores.shape)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from separatrix_server.app.monitoring.traffic.window import DAY
 from separatrix_server.errors import DiskFull
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.numerics.threads import blocks
@@ -30,7 +31,6 @@ _SPANS = 16  # only segments from the same such part of the time that they are k
 _READER_SECONDS = 30
 _REVIEW_SECONDS = 30  # between looks at all the names, for what has merely grown old
 _SPARE_BYTES = 2**26  # of the disk, left for models and the database
-DAY = 86_400
 
 
 class Records(NamedTuple):
@@ -40,7 +40,7 @@ class Records(NamedTuple):
 
 
 def _merges(small: Sequence[Segment], is_closed: bool) -> Iterator[list[Segment]]:
-    """Which to merge. While more may come, only those of about one size, so few are rewritten."""
+    """The groups to merge. While more may come, each is of about one size, so few are rewritten."""
     tiers = defaultdict(list)
     for segment in sorted(small, key=lambda segment: segment.size):
         tiers[is_closed or segment.rows.bit_length() // (_FAN_IN.bit_length() - 1)].append(segment)
@@ -54,7 +54,10 @@ def _merges(small: Sequence[Segment], is_closed: bool) -> Iterator[list[Segment]
 
 
 def _evicted(stored: Sequence[Segment], most_bytes: int) -> Iterator[Segment]:
-    """The oldest of whichever name has the most. Those with labels may fill half of the room."""
+    """The segments that have to go: the oldest of whichever name has the most.
+
+    Those with labels may fill half of the room.
+    """
     queues, sizes = defaultdict(list), Counter[tuple[bool, str]]()
     for segment in sorted(stored, key=lambda segment: -segment.oldest):
         queues[segment.labelled, segment.name].append(segment)
@@ -163,7 +166,7 @@ class AnswerStore:
         return self._replace([segment], segments.take(records, current))
 
     def _evict(self, stored: Sequence[Segment]) -> None:
-        """What a segment has replaced goes before it does, or that would count again."""
+        """Drop the excess. What a segment has replaced goes first, or it would count again."""
         evicted = list(_evicted(stored, self._most_bytes))
         for segment in evicted:
             with self.database.read() as sql:  # anew, since each eviction may rewrite some

@@ -35,7 +35,7 @@ def _sides(rollout: Rollout, observed: Observed) -> list[Labelled]:
 
 def _judge(comparison: RolloutComparison, rollout: Rollout, sides: list[Labelled]) -> str:
     """Set the figures. Returns what they say, or nothing if they are not yet defined."""
-    scored = Scored(sides, sides[0].record)
+    scored = Scored(sides)
     old, new = scored.figures_of_parts()
     name = first_defined(scored.metric or "accuracy", new, old)
     if not math.isfinite(gap := new.value(name) - old.value(name)):
@@ -64,7 +64,7 @@ def _judge(comparison: RolloutComparison, rollout: Rollout, sides: list[Labelled
 
 
 def compare(rollout: Rollout, agreement: Agreement, observed: Observed) -> RolloutComparison:
-    """All but the two versions' reports."""
+    """A rollout's comparison, without the two versions' reports."""
     comparison = RolloutComparison(
         state=rollout.state(),
         compared_rows=agreement.compared,

@@ -20,7 +20,7 @@ def _miscount(count: int, rows: int, what: str) -> InvalidInput:
 
 
 def id_keys(ids: Ids, rows: int, what: str = "rows") -> Array:
-    """(rows,) uint64. The integer 42 and the string "42" have one key."""
+    """The ids' keys, as (rows,) uint64. The integer 42 and the string "42" have one key."""
     keys = np.empty(rows, np.uint64)
     if not isinstance(ids, bytes) and len(ids) != rows:
         raise _miscount(len(ids), rows, what)

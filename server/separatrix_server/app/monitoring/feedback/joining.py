@@ -33,7 +33,7 @@ _PATIENCE_SECONDS, _POLL_SECONDS = 2 * WRITE_SECONDS, 0.1
 _COPIES_OF_A_RECORD = 4  # found, joined, sorted and labelled
 
 
-class _Search:
+class _Lookup:
     """Finds the answers to some ids, in a name's segments as they appear."""
 
     def __init__(self, store: AnswerStore, name: str, keys: Array, caller: Caller) -> None:
@@ -41,7 +41,7 @@ class _Search:
         self._searched: set[Segment] = set()
         self.found: dict[tuple[int, bool], list[Array]] = defaultdict(list)  # by version, labelled
 
-    def _search(self, segment: Segment) -> None:
+    def _look_in(self, segment: Segment) -> None:
         records = segments.look_up(self._store.folder, segment, self._keys)
         if segment.oldest < (oldest := self._store.oldest_kept(segment.labelled)):
             records = segments.take(records, np.flatnonzero(records["time"] >= oldest))
@@ -54,7 +54,7 @@ class _Search:
         with self._store.database.read() as sql:
             stored = answers.segments_of(sql, self._name)
         for segment in set(stored) - self._searched:
-            self._search(segment)
+            self._look_in(segment)
         self._searched.update(stored)
         self._caller.pause()
 
@@ -72,20 +72,20 @@ class _Version(NamedTuple):
     classes: Array
 
 
-def _takers(candidates: Sequence[_Version], labels: CodedLabels) -> list[_Version]:
+def _scorable(found: Sequence[_Version], labels: CodedLabels) -> list[_Version]:
     """The versions that can be scored on the labels. Raises if Evaluate would, for all of them."""
-    takers, refusals = [], []
-    for version in candidates:
+    scorable, refusals = [], []
+    for version in found:
         try:
             evaluated_targets(labels, None, version.classes, version.record)
         except InvalidInput as refusal:
             refusals.append(refusal)
             if refusal.reason != "UNKNOWN_LABELS":  # another version may have these classes
                 continue
-        takers.append(version)
-    if len(refusals) == len(candidates):
+        scorable.append(version)
+    if len(refusals) == len(found):
         raise refusals[0]
-    return takers
+    return scorable
 
 
 def _labelled(plain: list[Array], earlier: list[Array], classes: int) -> tuple[Array, Array]:
@@ -97,8 +97,8 @@ def _labelled(plain: list[Array], earlier: list[Array], classes: int) -> tuple[A
     return segments.take(records, rows), before
 
 
-def _news(records: Array, before: Array) -> Array:
-    """Those that differ from what is stored, each timed after it, whatever this machine's clock."""
+def _changed(records: Array, before: Array) -> Array:
+    """The records that differ from what is stored, each timed after it, whatever the clock says."""
     records["label_time"] = now = time.time()
     places = common_keys(*(np.ascontiguousarray(each["key"]) for each in (records, before)))[0]
     records["label_time"][places] = np.maximum(now, np.nextafter(before["label_time"], np.inf))
@@ -117,29 +117,29 @@ class Feedback:
         self._max_classes = settings.max_classes
         self._patience = _PATIENCE_SECONDS if settings.shared else 0.0
 
-    def _find(self, name: str, keys: Array, caller: Caller) -> _Search:
+    def _find(self, name: str, keys: Array, caller: Caller) -> _Lookup:
         with self._database.read() as sql:
             versions.latest_of(sql, name)
             rollout = rollouts.find(sql, name)
         self._shadows.catch_up(name)
         self._log.write(name)
-        search, deadline = _Search(self._store, name, keys, caller), time.time() + self._patience
+        lookup, deadline = _Lookup(self._store, name, keys, caller), time.time() + self._patience
         while True:
             is_last = time.time() >= deadline
-            search.advance()
+            lookup.advance()
             if is_last:
-                return search
-            awaited = ~search.answered()
+                return lookup
+            awaited = ~lookup.answered()
             if rollout and not rollout.share:  # a shadow's answer comes after the live version's
-                recent = search.answered([rollout.live], time.time() - 2 * self._patience)
-                awaited |= recent & ~search.answered([rollout.candidate])
+                recent = lookup.answered([rollout.live], time.time() - 2 * self._patience)
+                awaited |= recent & ~lookup.answered([rollout.candidate])
             if not awaited.any():
-                return search
+                return lookup
             caller.woken.clear()
             caller.woken.wait(_POLL_SECONDS)
 
     def _versions(self, name: str, numbers: set[int]) -> list[_Version]:
-        """Those that still exist, the newest first. Failing any, one to check the labels by."""
+        """The versions that still exist, the newest first, or else one to check the labels by."""
         with self._database.read() as sql:
             live = versions.aliases_of(sql, name).get(LIVE) or versions.latest_of(sql, name)
             present = sorted(versions.existing(sql, name, numbers), reverse=True) or [live]
@@ -162,19 +162,19 @@ class Feedback:
         return truth
 
     def _joined(
-        self, search: _Search, version: _Version, keys: Array, labels: CodedLabels, rows: Array
+        self, lookup: _Lookup, version: _Version, keys: Array, labels: CodedLabels, rows: Array
     ) -> Iterator[Records]:
-        """`rows` has the place among the labels of each key's."""
+        """A version's answers with their new labels. `rows` has each key's place in `labels`."""
         name, number = version.record.name, version.record.version
-        found = search.found[number, False], search.found[number, True]
+        found = lookup.found[number, False], lookup.found[number, True]
         records, before = _labelled(*found, len(version.classes))
         if len(records):
             own = rows[np.searchsorted(keys, records["key"])]
             values, codes = labels
             chosen = CodedLabels(values[own]) if codes is None else CodedLabels(values, codes[own])
             records["truth"] = self._truth(version, chosen)
-            if len(news := _news(records, before)):
-                yield Records(name, number, news)
+            if len(changed := _changed(records, before)):
+                yield Records(name, number, changed)
 
     def give(self, name: str, keys: Array, labels: CodedLabels, caller: Caller) -> Array:
         """Store the labels, durably. Returns the rows whose ids have no kept answer."""
@@ -185,12 +185,12 @@ class Feedback:
                 "ANSWERS_NOT_KEPT",
             )
         rows = segments.latest_rows(keys, np.zeros(len(keys)))  # of an id's labels, the last counts
-        search = self._find(check_name(name), distinct := keys[rows], caller)
+        lookup = self._find(check_name(name), distinct := keys[rows], caller)
         if not len(keys):
             return rows
-        takers = _takers(self._versions(name, {version for version, _ in search.found}), labels)
-        parts = [part for v in takers for part in self._joined(search, v, distinct, labels, rows)]
+        scorable = _scorable(self._versions(name, {version for version, _ in lookup.found}), labels)
+        parts = [part for v in scorable for part in self._joined(lookup, v, distinct, labels, rows)]
         if parts:
             self._store.add(parts)
-        unknown = distinct[~search.answered({taker.record.version for taker in takers})]
+        unknown = distinct[~lookup.answered({version.record.version for version in scorable})]
         return np.flatnonzero(np.isin(keys, unknown))

@@ -38,7 +38,7 @@ class Labelled(NamedTuple):
         return self._replace(records=segments.take(self.records, np.flatnonzero(chosen)))
 
     def served(self) -> "Labelled":
-        """Without a shadow's answers, which no caller saw."""
+        """The answers without a shadow's, which no caller saw."""
         return self.where(self.records["flags"] & segments.SHADOW == 0)
 
 
@@ -103,7 +103,8 @@ def observe(
         }
     if not stored:
         return Observed({}, 1.0)
-    (found, share), labelled = _scan(store, stored, since, _MOST_ROWS, partial(reserve, 0)), {}
+    found, share = _scan(store, stored, since, _MOST_ROWS, partial(reserve, 0))
+    labelled = {}
     for number, records in found.items():
         record, others = known[number]
         own = decode_labels(record.classes)
@@ -117,7 +118,7 @@ def observe(
 def accuracies(
     store: AnswerStore, wanted: Collection[tuple[str, int]], since: float
 ) -> dict[tuple[str, int], tuple[int, float | None]]:
-    """By name and version: the labelled rows that callers got, and any share that was right."""
+    """For each name and version, the labelled rows that callers got, and their accuracy."""
     since, stored, found = max(since, store.oldest_kept(labelled=True)), defaultdict(list), {}
     with store.database.read() as sql:
         for segment in answers.labelled_since(sql, since):

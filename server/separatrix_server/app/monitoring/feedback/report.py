@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 
 from separatrix.v1.monitoring_pb2 import Health, MonitorResponse, Report, RolloutComparison
 from separatrix_server.app.budget import Caller
-from separatrix_server.app.chores import attempt
-from separatrix_server.app.monitoring.feedback.answer_store import DAY, AnswerStore
+from separatrix_server.app.chores import run_safely
+from separatrix_server.app.monitoring.feedback.answer_store import AnswerStore
 from separatrix_server.app.monitoring.feedback.comparison import compare
 from separatrix_server.app.monitoring.feedback.labelled import (
     Labelled,
@@ -17,6 +17,7 @@ from separatrix_server.app.monitoring.feedback.labelled import (
 from separatrix_server.app.monitoring.feedback.scoring import Scored, as_served
 from separatrix_server.app.monitoring.feedback.shadow import Shadows
 from separatrix_server.app.monitoring.traffic.report import Reports
+from separatrix_server.app.monitoring.traffic.window import DAY
 from separatrix_server.storage.sql import answers, rollouts
 
 _REPLY_BYTES = 2**22 - 2**16  # what a stock client accepts
@@ -25,7 +26,7 @@ _REPLY_BYTES = 2**22 - 2**16  # what a stock client accepts
 def _fill(report: Report, parts: Sequence[Labelled], share: float) -> None:
     if not parts:
         return
-    scored = Scored(parts, parts[0].record)
+    scored = Scored(parts)
     report.observed.CopyFrom(scored.evaluation())
     if share < 1:
         report.observed.notes.append(
@@ -46,7 +47,7 @@ def _copy(source: Report, report: Report) -> None:
 
 
 def _fit_in_a_reply(reply: MonitorResponse) -> None:
-    """With hundreds of classes, the tables of single versions make way, the oldest first."""
+    """Drop the per-class tables of single versions, the oldest first, until the reply fits."""
     sides = [reply.rollout.live, reply.rollout.candidate] if reply.HasField("rollout") else []
     excess = reply.ByteSize() - _REPLY_BYTES
     for field in ("confusion", "per_class", "classes"):
@@ -83,7 +84,7 @@ class FeedbackReports:
 
     def _comparison(self, name: str, caller: Caller) -> RolloutComparison | None:
         self._shadows.catch_up(name)
-        attempt(self._shadows.write)
+        run_safely(self._shadows.write)
         with self._store.database.read() as sql:
             rollout, agreement = rollouts.find(sql, name), rollouts.agreement(sql, name)
         if rollout is None:
@@ -115,7 +116,7 @@ class FeedbackReports:
     def accuracies(
         self, versions: Collection[tuple[str, int]]
     ) -> dict[tuple[str, int], tuple[int, float | None]]:
-        """Of the last day's answers: how many have had feedback, and the share that was right."""
+        """How many of the last day's answers have had feedback, and the share that was right."""
         return accuracies(self._store, versions, time.time() - DAY)
 
     def complete_health(self, health: Sequence[Health]) -> None:

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from separatrix.v1.model_pb2 import Evaluation, ModelVersion
+from separatrix.v1.model_pb2 import Evaluation
 from separatrix.wire.labels import CodedLabels, decode_labels
 from separatrix.wire.params import decode_algorithm
 from separatrix_server.app.monitoring.feedback.labelled import Labelled
@@ -25,30 +25,31 @@ def _extended(known: Array, labels: Array) -> tuple[Array, Array]:
 
 
 class Scored:
-    """Labelled answers of one or more versions, in one list of classes: the leader's first."""
+    """Labelled answers of one or more versions, in one list of classes: the first one's first."""
 
-    def __init__(self, parts: Sequence[Labelled], leader: ModelVersion) -> None:
-        self._leader, self.classes = leader, decode_labels(leader.classes)
-        self._positive = recorded_positive(leader, self.classes)
+    def __init__(self, parts: Sequence[Labelled]) -> None:
+        self._leader = leader = parts[0].record
+        self._classes, self._known = decode_labels(leader.classes), 0
+        self._positive = recorded_positive(leader, self._classes)
         self.metric = recorded_metric(leader)
         self._probable = all(part.record.has_probabilities for part in parts)
         self._sizes = [len(part.records) for part in parts]
-        self.times, self._flags, self._truth, self._labels = (
+        self._times, self._flags, self._truth, self._labels = (
             np.concatenate([part.records[field] for part in parts])
             for field in ("time", "flags", "truth", "label")
         )
-        if len(self.classes):
+        if len(self._classes):
             self._align(parts)
 
     def _align(self, parts: Sequence[Labelled]) -> None:
         for part in parts:
-            self.classes = _extended(self.classes, part.classes[: _own_classes(part)])[0]
-        self._known, truths, labels, blocks = len(self.classes), [], [], []
+            self._classes = _extended(self._classes, part.classes[: _own_classes(part)])[0]
+        self._known, truths, labels, blocks = len(self._classes), [], [], []
         for part in parts:
             used = np.bincount(part.records["truth"], minlength=len(part.classes)) > 0
             used[: _own_classes(part)] = True  # a label that has been corrected is no more
             index = np.zeros(len(used), np.int64)
-            self.classes, index[used] = _extended(self.classes, part.classes[used])
+            self._classes, index[used] = _extended(self._classes, part.classes[used])
             truths.append(index[part.records["truth"]])
             labels.append(index[part.records["label"]])
             blocks.append(self._widened(part.records["scores"], index[: _own_classes(part)]))
@@ -69,37 +70,37 @@ class Scored:
     def _figures(self, rows: Array | slice) -> Figures:
         truth, labels = self._truth[rows], self._labels[rows]
         weight = np.ones(len(truth))
-        if not len(self.classes):
+        if not len(self._classes):
             return NumberFigures(truth, weight, labels)
-        block, classes = (labels, self._merit[rows]), len(self.classes)
+        block, classes = (labels, self._merit[rows]), len(self._classes)
         return ClassFigures(truth, weight, classes, self._positive, lambda: [block], self._probable)
 
-    def figures(self, rows: Array | slice = slice(None)) -> Figures:
+    def _pooled_figures(self, rows: Array | slice = slice(None)) -> Figures:
         found = self._figures(rows)
         if isinstance(found, ClassFigures) and not self._probable and len(self._sizes) > 1:
             found.ranking = None  # versions' scores are on no one scale
         return found
 
     def figures_of_parts(self) -> list[Figures]:
-        """A metric means the same for each, even if their versions have other classes."""
+        """Each version's figures. A metric means the same for all, whatever their classes."""
         return [self._figures(slice(*each)) for each in pairwise([0, *accumulate(self._sizes)])]
 
     def evaluation(self) -> Evaluation:
         flags = self._flags
         unsure = flags & segments.UNSURE > 0 if (flags & segments.FLAGS_UNSURE).any() else None
         answer = Answer(self._labels, flags & segments.AMBIGUOUS > 0, None, None, unsure=unsure)
-        known = self._known if len(self.classes) else 0
         ordered = target_of(decode_algorithm(self._leader.algorithm)[0]) == "ordered_classes"
-        ordered = ordered and known == len(decode_labels(self._leader.classes))
-        return describe(Judged(self.figures(), [answer]), self.classes, known, ordered, self.metric)
+        ordered = ordered and self._known == len(decode_labels(self._leader.classes))
+        judged = Judged(self._pooled_figures(), [answer])
+        return describe(judged, self._classes, self._known, ordered, self.metric)
 
     def periods(self, starts: Sequence[float]) -> Iterator[tuple[int, dict[str, float]]]:
         """The rows and the metrics of each period, by the times of the answers."""
-        period = np.searchsorted(starts[1:], self.times, "right").astype(np.uint16)
+        period = np.searchsorted(starts[1:], self._times, "right").astype(np.uint16)
         order = np.argsort(period, kind="stable")
         for start, stop in pairwise([0, *np.cumsum(np.bincount(period, minlength=len(starts)))]):
-            figures = self.figures(order[start:stop]) if stop > start else None
-            names = ClassFigures.NAMES if len(self.classes) else NumberFigures.NAMES
+            figures = self._pooled_figures(order[start:stop]) if stop > start else None
+            names = ClassFigures.NAMES if len(self._classes) else NumberFigures.NAMES
             yield int(stop - start), figures.defined(names) if figures else {}
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from separatrix_server.app.budget import Budget
 from separatrix_server.app.model_cache import Loaded
 from separatrix_server.features.encoder import Rows
-from separatrix_server.logs import as_refusal
+from separatrix_server.logs import log_unexpected
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.storage.examples import stored_size
 from separatrix_server.storage.sql import rollouts
@@ -109,7 +109,7 @@ class Shadows:
         except _Dropped:
             return Agreement(dropped=len(repeat.labels))
         except Exception as error:
-            as_refusal(error)  # which logs what is unexpected
+            log_unexpected(error)
         return Agreement()
 
     def work(self, answering: Answering) -> None:

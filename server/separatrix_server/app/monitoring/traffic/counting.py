@@ -1,7 +1,7 @@
 """Counts calls in memory. Nothing here can fail a call, or make it wait for the database.
 
 A call adds to its version's exact counts, and now and then leaves some of its rows for the sample.
-`fold`, in the background, turns those rows into sums and lets go of them.
+`flush`, in the background, turns those rows into sums and lets go of them.
 """
 
 import logging
@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from separatrix_server.app.chores import attempt
+from separatrix_server.app.chores import run_safely
 from separatrix_server.app.model_cache import Loaded
 from separatrix_server.app.monitoring.traffic import sampling
 from separatrix_server.app.monitoring.traffic.sampling import Draw, Drawn
@@ -26,17 +26,18 @@ from separatrix_server.app.monitoring.traffic.tally import (
     BUCKETS_IN_A_DECADE,
     Tally,
 )
+from separatrix_server.app.monitoring.traffic.window import MINUTE
 from separatrix_server.features.encoder import Rows
-from separatrix_server.logs import as_refusal, log, reason_of
+from separatrix_server.logs import log, log_unexpected, reason_of
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.predictor import Answer, Predictor
 from separatrix_server.storage.sql.traffic import PeriodKey
 
 T = TypeVar("T")
 
-MINUTE, _NANOSECOND = 60, 1e-9
+_NANOSECOND = 1e-9
 _SINGLES_AT_ONCE = 2048  # are added up by the call that finds so many, which takes about 0.1 ms
-# Round figures that bound a process's memory. Sampled rows are folded early from half of the first.
+# Round figures that bound a process's memory. At half of the first, the sample is flushed early.
 _MOST_SAMPLE_BYTES = 2**26
 _MOST_UNWRITTEN_BYTES = 2**25
 _BYTES_FOR_EACH_TALLY, _BYTES_FOR_EACH_ENTRY = 1000, 100
@@ -73,7 +74,7 @@ class Singles:
         self.seconds: list[float] = []
         self.labels: list[float] = []
         self.unsure: list[None] = []
-        self.late: Callable[[Singles], None] | None = None  # set once they have been folded
+        self.late: Callable[[Singles], None] | None = None  # set once they have been flushed
 
     def add(self, answer: Answer, seconds: float) -> None:
         self.seconds.append(seconds)
@@ -85,7 +86,7 @@ class Singles:
 
 
 class _Recent:
-    """A version's calls since the last fold."""
+    """A version's calls since the last flush."""
 
     __slots__ = ("by_class", "drawn", "drawn_bytes", "model", "quota", "singles", "tally")
 
@@ -110,17 +111,17 @@ class _Recent:
 
     def _add_sample(self) -> None:
         rows, sample = self.tally.rows, self.drawn
-        if sample and self.quota:  # it has none if its calls were all drawn before the last fold
+        if sample and self.quota:  # it has none if its calls were all drawn before the last flush
             sample = sampling.thinned(
                 sample, sampling.chance_after(self.tally.calls, rows, self.quota)
             )
         if sample:
             self.tally.add(sampling.tally_of(self.model.predictor, sample, rows))
 
-    def folded(self) -> Tally:
+    def total(self) -> Tally:
         for label in np.flatnonzero(self.by_class).tolist():
             self.tally.answers[label] += int(self.by_class[label])
-        attempt(self._add_sample)
+        run_safely(self._add_sample)
         self.drawn.clear()
         return self.tally
 
@@ -134,11 +135,11 @@ class Traffic:
         self._unloaded: dict[tuple[str, int], Tally] = defaultdict(Tally)  # by name and version
         self._counting = threading.Lock()  # for those four. It is never held for long
         self._unwritten: dict[PeriodKey, Unwritten] = {}
-        self._folding = threading.Lock()  # for that
-        self.crowded = threading.Event()  # it is time to fold
+        self._flushing = threading.Lock()  # for that
+        self.crowded = threading.Event()  # it is time to flush
 
     def _begin(self, model: Loaded) -> _Recent:
-        """The model is held until the fold, even if the cache drops it."""
+        """A version's recent calls. They hold it until the flush, even if the cache drops it."""
         if (recent := self._recent.get(model.predictor)) is None:
             recent = self._recent[model.predictor] = _Recent(model)
             self._model_bytes += model.size
@@ -156,7 +157,7 @@ class Traffic:
             self._begin(model).absorb(singles)
 
     def draw(self, model: Loaded, rows: Rows, count: int) -> Draw | None:
-        """Those of a call's `count` rows that are for the sample. Give it their scores."""
+        """Choose which of a call's `count` rows are for the sample. The draw needs their scores."""
         try:
             recent = self._recent.get(model.predictor)
             if recent is None or not recent.quota:
@@ -173,7 +174,7 @@ class Traffic:
             draw, singles.chance = Draw(singles.chance, None), chance
             return draw
         except Exception as error:
-            as_refusal(error)  # which logs it
+            log_unexpected(error)
             return None
 
     def note(
@@ -208,7 +209,7 @@ class Traffic:
                 if len(recent.singles.labels) >= _SINGLES_AT_ONCE:
                     recent.absorb(recent.singles)
         except Exception as error:
-            as_refusal(error)
+            log_unexpected(error)
 
     def _hold(self, recent: _Recent, drawn: Drawn) -> None:
         if self._sample_bytes + (size := drawn.size) <= _MOST_SAMPLE_BYTES:
@@ -233,12 +234,12 @@ class Traffic:
             tally.errors[reason] += 1
 
     def predictors(self) -> list[Predictor]:
-        """Those that have been called since the last fold."""
+        """The predictors that have been called since the last flush."""
         return list(self._recent)
 
-    def fold(self, names: Collection[str] | None = None) -> None:
+    def flush(self, names: Collection[str] | None = None) -> None:
         """Add the recent calls, to these names or to all, to what is to be written."""
-        with self._folding:
+        with self._flushing:
             for predictor, recent in self._recent.copy().items():
                 record = recent.model.record
                 if names is None or record.name in names:
@@ -250,7 +251,7 @@ class Traffic:
                         recent.singles.late = partial(self._absorb_late, recent.model)
                         recent.absorb(recent.singles)
                     key = self._this_minute(record.name, record.version)
-                    self._add(key, Unwritten(recent.folded(), weakref.ref(predictor)))
+                    self._add(key, Unwritten(recent.total(), weakref.ref(predictor)))
             with self._counting:
                 unloaded, self._unloaded = self._unloaded, defaultdict(Tally)
             for (name, version), tally in unloaded.items():
@@ -261,7 +262,7 @@ class Traffic:
         return PeriodKey(name, version, self.is_shadow, int(time.time()) // MINUTE * MINUTE, MINUTE)
 
     def _add(self, key: PeriodKey, more: Unwritten) -> None:
-        # A fold can come in the middle of `Singles.add`, and leave a row here without its call.
+        # A flush can come in the middle of `Singles.add`, and leave a row here without its call.
         if more.tally.calls or more.tally.rows or more.tally.unsure:
             if earlier := self._unwritten.get(key):
                 more.tally.add(earlier.tally)
@@ -270,7 +271,7 @@ class Traffic:
             self._unwritten[key] = more
 
     def _bound(self) -> None:
-        """While the database takes nothing, the oldest minutes are given up."""
+        """Give up the oldest minutes, if too many wait for the database."""
         excess = sum(each.size for each in self._unwritten.values()) - _MOST_UNWRITTEN_BYTES
         if excess > 0:
             log("unwritten traffic counts dropped", logging.WARNING)
@@ -281,13 +282,13 @@ class Traffic:
     def take_unwritten(
         self, names: Collection[str] | None, most: int
     ) -> dict[PeriodKey, Unwritten]:
-        """The oldest of them, which the taker writes or puts back."""
-        with self._folding:
+        """Take the oldest unwritten minutes, which the taker writes or puts back."""
+        with self._flushing:
             keys = [key for key in self._unwritten if names is None or key.name in names]
             keys.sort(key=lambda key: key.start)
             return {key: self._unwritten.pop(key) for key in keys[:most]}
 
     def put_back(self, taken: dict[PeriodKey, Unwritten]) -> None:
-        with self._folding:
+        with self._flushing:
             for key, unwritten in taken.items():
                 self._add(key, unwritten)

@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from separatrix.v1.monitoring_pb2 import Health
-from separatrix_server.app.monitoring.traffic.history import DAY, HOUR
 from separatrix_server.app.monitoring.traffic.latest import Verdict
-from separatrix_server.app.monitoring.traffic.window import Window
+from separatrix_server.app.monitoring.traffic.window import DAY, HOUR, Window
 from separatrix_server.errors import InvalidInput
 from separatrix_server.storage.references import check_name
 from separatrix_server.storage.sql import traffic
@@ -18,7 +17,7 @@ _HOURS = DAY // HOUR
 
 
 def _write_verdicts(health: Health, verdicts: Mapping[int, Verdict]) -> None:
-    """Drift in any of the versions counts, and the live version's columns come first."""
+    """Fill in the drift of all the versions, with the live version's columns first."""
     columns: dict[str, float] = {}
     for version in sorted(verdicts, key=lambda version: version != health.version):
         verdict = verdicts[version]

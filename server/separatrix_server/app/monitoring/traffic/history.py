@@ -9,37 +9,23 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from separatrix_server.app.monitoring.drift.importances import importance_deadline
-from separatrix_server.app.monitoring.traffic.counting import MINUTE, Traffic, Unwritten
+from separatrix_server.app.monitoring.traffic.counting import Traffic, Unwritten
 from separatrix_server.app.monitoring.traffic.latest import Latest, Verdict
 from separatrix_server.app.monitoring.traffic.tally import Tally
-from separatrix_server.logs import as_refusal
+from separatrix_server.app.monitoring.traffic.window import DAY, MINUTE, TIERS
+from separatrix_server.logs import log_unexpected
 from separatrix_server.storage.sql import traffic as stored
 from separatrix_server.storage.sql import versions
 from separatrix_server.storage.sql.database import Database
 from separatrix_server.storage.sql.traffic import PeriodKey
 
-HOUR, DAY = 3_600, 86_400
 WRITE_SECONDS = 5  # a round figure: it trades what a crash loses against the cost of writing
 _JUDGED_ROWS = 30  # a version is judged again after so many: fewer would seldom change the verdict
 _PERIODS_AT_ONCE = 200  # in one transaction, which holds up other writers
-
-
-class Tier(NamedTuple):
-    seconds: int  # the length of a period, which is a multiple of the one before
-    kept_seconds: int
-
-
-TIERS = (
-    Tier(MINUTE, 2 * HOUR),
-    Tier(15 * MINUTE, 2 * DAY),
-    Tier(6 * HOUR, 30 * DAY),
-    Tier(DAY, 400 * DAY),
-)
 
 
 def _add_to_period(sql: Connection, key: PeriodKey, more: Tally) -> None:
@@ -100,7 +86,7 @@ class History:
         # A version that the cache has just dropped is held until its latest rows have been judged.
         _held = [traffic.predictors() for traffic in self._sources]
         for traffic in self._sources:
-            traffic.fold(names)
+            traffic.flush(names)
         with self._writing:
             for traffic in self._sources:
                 while taken := traffic.take_unwritten(names, _PERIODS_AT_ONCE):
@@ -126,11 +112,11 @@ class History:
         try:
             return Verdict.of(predictor, latest.tally, deadline)
         except Exception as error:
-            as_refusal(error)  # which logs it. It must not keep any version's counts unwritten
+            log_unexpected(error)  # it must not keep any version's counts unwritten
             return None
 
     def _store(self, taken: dict[PeriodKey, Unwritten]) -> None:
-        """Judging takes a while, so it is done before other writers are held up."""
+        """Write minutes and verdicts. Judging takes a while, so it comes before the transaction."""
         deadline = importance_deadline()
         verdicts = {key: self._verdict(key, each, deadline) for key, each in taken.items()}
         with self._database.write() as sql:
@@ -143,7 +129,7 @@ class History:
                         latest.store(sql, key, verdicts[key])
 
     def keep_up(self) -> None:
-        """The chore. It touches the database only if there have been calls."""
+        """Write the counts and thin the old ones. With no calls, it touches no database."""
         self.write()
         if self._has_grown and time.monotonic() >= self._next_thinning:
             self._has_grown, self._next_thinning = False, time.monotonic() + MINUTE

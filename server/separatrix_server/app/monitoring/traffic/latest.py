@@ -22,7 +22,7 @@ _BLOCK_ROWS = 250
 
 
 class Verdict(NamedTuple):
-    """It is stored, so that it can be read without the model."""
+    """The findings on a version's latest rows, stored so that they need no model to be read."""
 
     drifted: dict[str, float] | None = None  # effects, the worst first; None without a profile
     answers_drifted: bool = False
@@ -32,7 +32,7 @@ class Verdict(NamedTuple):
 
     @classmethod
     def of(cls, predictor: Predictor, tally: Tally, deadline: float) -> Self:
-        """`deadline` is for the columns' importances."""
+        """Judge a tally. `deadline` is for the columns' importances."""
         confidence = tally.confidence / tally.weight if tally.confidence else None
         if not (profile := predictor.profile):
             return cls(confidence=confidence)
@@ -49,7 +49,7 @@ class Verdict(NamedTuple):
         )
 
     @classmethod
-    def parse(cls, text: str | None) -> Self:
+    def parse(cls, text: str) -> Self:
         return cls(**json.loads(text or "{}"))
 
 
@@ -84,7 +84,7 @@ class Latest(NamedTuple):
         return self._replace(total=total, earlier=later, later=Tally())
 
     def store(self, sql: Connection, key: PeriodKey, verdict: Verdict | None) -> None:
-        """Without a new verdict, the last one stands."""
+        """Write the totals. Without a new verdict, the last one stands."""
         total, earlier, later = (tally.pack() for tally in self[:3])
         seen = max(self.seen, key.start)
         text = self.verdict if verdict is None else json.dumps(verdict._asdict())

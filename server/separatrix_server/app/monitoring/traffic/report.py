@@ -22,11 +22,11 @@ from separatrix_server.app.monitoring.drift.importances import (
     importance_deadline,
     known_importances,
 )
-from separatrix_server.app.monitoring.traffic.figures import Timeline
 from separatrix_server.app.monitoring.traffic.health import health_of
 from separatrix_server.app.monitoring.traffic.history import History
 from separatrix_server.app.monitoring.traffic.latest import Latest
 from separatrix_server.app.monitoring.traffic.tally import Tally
+from separatrix_server.app.monitoring.traffic.timeline import Timeline
 from separatrix_server.app.monitoring.traffic.window import Window
 from separatrix_server.errors import DiskFull, Refusal, Unavailable
 from separatrix_server.storage.references import parse_reference
@@ -112,7 +112,7 @@ class Reports:
         return []
 
     def _read(self, name: str, version: int | None, shadow: bool, window: Window) -> list[_Called]:
-        """First the versions with an alias and any rollout's candidate, and then the most used."""
+        """The called versions: first those with an alias and any candidate, then the most used."""
         with self._database.read() as sql:
             called = {
                 record.version: _Called(record.version, decode_labels(record.classes).tolist())
@@ -178,7 +178,7 @@ class Reports:
         with self._database.read() as sql:
             if model != reference.name:
                 return reference.name, versions.find(sql, reference).record.version
-            versions.numbers_of(sql, model)  # which refuses an unknown name
+            versions.latest_of(sql, model)  # which refuses an unknown name
         return model, None
 
     def monitor(self, model: str, hours: float) -> MonitorResponse:

@@ -137,7 +137,7 @@ def thinned(drawn: Sequence[Drawn], chance: float) -> list[Drawn]:
 
 
 def _layout(profile: Profile) -> str:
-    """An update adds its rows to the training counts, and leaves the bins as they are."""
+    """A digest of a profile's bins. An update keeps them, and changes only the training counts."""
     digest = xxh3_64(seed=profile.size)
     for name, array in profile.inputs.arrays().items():
         if name != "training":

@@ -23,7 +23,7 @@ _counts: Callable[..., defaultdict[Any, int]] = partial(defaultdict, int)
 
 
 def bucket_start(bucket: float) -> float:
-    """In seconds."""
+    """The least latency in a bucket, in seconds."""
     return math.pow(10, (bucket - BUCKET_OF_A_SECOND) / BUCKETS_IN_A_DECADE)
 
 
@@ -71,7 +71,7 @@ class Tally:
         return total
 
     def latency_quantiles(self, *shares: float) -> list[float]:
-        """In seconds, for rising shares. Empty if no call was answered."""
+        """The quantiles in seconds, for rising shares. Empty if no call was answered."""
         found: list[float] = []
         total, below = sum(self.latency.values()), 0
         for bucket, count in sorted(self.latency.items()):

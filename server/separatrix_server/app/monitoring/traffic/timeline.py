@@ -17,7 +17,7 @@ _LEAST_ESTIMATED = 0.95
 
 
 @dataclass
-class Figures:
+class _Sum:
     """A sum of tallies. Their versions may have other classes, and may lack probabilities."""
 
     tally: Tally = field(default_factory=Tally)
@@ -52,10 +52,10 @@ class Figures:
 
 @dataclass
 class Timeline:
-    """The figures of a window, and of each of its periods that had calls."""
+    """The sums of a window, and of each of its periods that had calls."""
 
-    whole: Figures = field(default_factory=Figures)
-    periods: dict[int, Figures] = field(default_factory=lambda: defaultdict(Figures))
+    whole: _Sum = field(default_factory=_Sum)
+    periods: dict[int, _Sum] = field(default_factory=lambda: defaultdict(_Sum))
 
     def add(
         self,
@@ -65,11 +65,11 @@ class Timeline:
     ) -> None:
         """Add a version. Its tallies and estimates of accuracy go by their places in the window."""
         for place, tally in periods.items():
-            for figures in (self.whole, self.periods[place]):
-                figures.add(tally, classes, estimates.get(place))
+            for summed in (self.whole, self.periods[place]):
+                summed.add(tally, classes, estimates.get(place))
 
     def write(self, report: Report, window: Window | None) -> None:
-        """Without a window, the report gets no periods."""
+        """Fill in a report's counts. Without a window, it gets no periods."""
         labels = sorted(self.whole.answers)
         self.whole.write(report, labels)
         report.errors.update(self.whole.tally.errors)
@@ -79,6 +79,6 @@ class Timeline:
             report.classes.CopyFrom(encode_labels([label for _, label in labels]))
         charted = labels if len(labels) <= _MOST_CLASSES_BY_PERIOD else []
         for place, start in enumerate(window.period_starts if window else ()):
-            figures, period = self.periods[place], report.periods.add()
-            figures.write(period, charted)
-            period.start_time.seconds, period.errors = start, figures.tally.failed
+            summed, period = self.periods[place], report.periods.add()
+            summed.write(period, charted)
+            period.start_time.seconds, period.errors = start, summed.tally.failed
