@@ -1,4 +1,4 @@
-from tests.service.test_monitor import loans
+from tests.synthetic import loans
 
 
 def test_monitor_reports_in_words_or_json_and_can_fail_a_cron_job(separatrix, client, name):

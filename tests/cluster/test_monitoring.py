@@ -8,7 +8,7 @@ import pytest
 
 from tests.production.released_formats import FIXTURES
 from tests.production.sample_models import SAMPLES
-from tests.service.test_monitor import loans
+from tests.synthetic import loans
 from tests.waiting import eventually
 from tests.web.test_metrics import total
 

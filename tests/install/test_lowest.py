@@ -32,7 +32,7 @@ SELECTIONS = {
         "tests/cluster/test_dask.py::test_an_update_continues_its_parent",
         "tests/cluster/test_dask.py::test_parts_do_not_wait_behind_another_job",
     ],
-    "pretrained encoders": ["tests/service/test_encoders.py"],
+    "pretrained encoders": ["tests/service/encoders"],
     "every algorithm": ["tests/learning/test_every_algorithm.py"],
 }
 

@@ -20,7 +20,9 @@ from separatrix_server.predictor.files import checksum_of, pack, read_export, re
 from separatrix_server.predictor.profile.counting import count
 from separatrix_server.predictor.profile.histograms import BINS, GAPS, fit_edges, histograms
 from tests.learning.fits import fit, problem
-from tests.service.test_drift import NEW, orders, points
+from tests.synthetic import orders, points
+
+NEW = orders(500, 1)[0]
 
 
 @pytest.fixture(scope="module")

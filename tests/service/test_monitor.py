@@ -3,30 +3,16 @@
 import asyncio
 import json
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import separatrix
 from separatrix.wire.features import write_features
 from separatrix.wire.frames import to_table
 from tests.stubs import request_for
+from tests.synthetic import loans
 from tests.waiting import eventually
-
-
-def loans(count, seed):
-    random = np.random.default_rng(seed)
-    frame = pd.DataFrame(
-        {
-            "rate": random.normal(12, 3, count),
-            "income": random.lognormal(10, 0.5, count),
-            "home": random.choice(["own", "rent", "other"], count),
-        }
-    )
-    risk = (frame.rate - 12) / 2 + (frame.home == "rent") + random.logistic(size=count)
-    return frame, np.where(risk > 1, "bad", "good")
 
 
 @pytest.fixture
@@ -196,8 +182,7 @@ def test_a_regression_has_drift_but_no_classes(server, client, name):
         async with separatrix.AsyncClient(server.address) as other:
             return await other.monitor(name)
 
-    with ThreadPoolExecutor(1) as thread:  # a browser's test may have left a loop on this one
-        report = thread.submit(asyncio.run, monitor()).result()
+    report = asyncio.run(monitor())
     assert (report.rows, report.answers, report.confidence) == (601, {}, None)
     assert report.drifted == ["column 0"] and report.answer_drift.drifted
 

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from separatrix import SeparatrixError
-from tests.service.test_monitor import loans
+from tests.synthetic import loans
 from tests.textbook import THREE_POINTS
 from tests.waiting import eventually
 from tests.web.test_metrics import DEPLOY, promtool, samples, total
