@@ -11,7 +11,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from separatrix.errors import FailedPrecondition
+from separatrix.errors import FailedPrecondition, InvalidArgument
 from separatrix.reasons import Importances, decode_importances
 from separatrix.results import (
     Comparison,
@@ -318,4 +318,9 @@ ModelRef: TypeAlias = str | Model
 
 
 def reference(model: ModelRef) -> str:
-    return model.ref if isinstance(model, Model) else model
+    if isinstance(model, str):
+        return model
+    if not isinstance(model, Model):
+        found = type(model).__name__
+        raise InvalidArgument(f'a model is "name", "name:3", "name@alias" or a Model, not {found}')
+    return model.ref

@@ -16,6 +16,14 @@ _LOG_SECONDS = 5.0
 _UNSHOWN = ("score", "lower_is_better")  # for programs: a fold's score also has its metric's name
 
 
+def describe_step(step: Iteration) -> str:
+    """An event's part, number and figures, in one line."""
+    figures = [f"{name} {v:.6g}" for name, v in step.metrics.items() if name not in _UNSHOWN]
+    text = "  ".join(filter(None, [step.part, f"iteration {step.iteration}", *figures]))
+    # A part is named after labels, which must not reach a terminal as escape sequences.
+    return "".join(filter(str.isprintable, text))
+
+
 class _Line:
     """One line on standard error: redrawn on a terminal, repeated now and then in a log."""
 
@@ -32,10 +40,7 @@ class _Line:
             self._draw(step)
 
     def _draw(self, step: Iteration) -> None:
-        figures = [f"{name} {v:.6g}" for name, v in step.metrics.items() if name not in _UNSHOWN]
-        words = [f"{step.seconds:.1f}s", step.part, f"iteration {step.iteration}", *figures]
-        # A part is named after labels, which must not reach a terminal as escape sequences.
-        text = "".join(filter(str.isprintable, "  ".join(filter(None, words))))
+        text = f"{step.seconds:.1f}s  {describe_step(step)}"
         if self._terminal:
             text = text[: shutil.get_terminal_size().columns - 1]
             print(f"\r{text:{self._width}}", end="", file=sys.stderr, flush=True)

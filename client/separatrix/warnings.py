@@ -5,7 +5,7 @@ import warnings
 
 
 class SeparatrixWarning(UserWarning):
-    pass
+    """The base of every warning of the client."""
 
 
 class NotLiveWarning(SeparatrixWarning):

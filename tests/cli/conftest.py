@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 from dataclasses import dataclass
 
@@ -15,6 +17,10 @@ class Outcome:
     @property
     def json(self):
         return json.loads(self.out)
+
+    @property
+    def table(self):
+        return list(csv.DictReader(io.StringIO(self.out)))
 
 
 @pytest.fixture

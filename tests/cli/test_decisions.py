@@ -1,6 +1,3 @@
-import csv
-import io
-
 from tests.service.test_calibration import softmax_rows
 
 
@@ -11,9 +8,7 @@ def test_the_commands_train_revise_and_predict_with_rules(separatrix, name, tmp_
     rules = ["--calibrate", "--decide", "recall=0.8", "--abstain", "accuracy=0.9"]
     shown = separatrix("train", name, "rows.csv", "--target", "kind", *rules).out
     assert "recall=0.8: bad from a probability of" in shown and "answered_share" in shown
-    answers = list(
-        csv.DictReader(io.StringIO(separatrix("predict", name, "rows.csv", "--top", 1).out))
-    )
+    answers = separatrix("predict", name, "rows.csv", "--top", 1).table
     assert list(answers[0]) == ["prediction", "unsure", "top_1", "top_1_probability"]
     assert {answer["unsure"] for answer in answers} == {"True", "False"}
     costs = ["--decide", 'costs={"bad": {"good": 10}}', "--abstain", "none"]

@@ -1,6 +1,3 @@
-import csv
-import io
-
 import pandas as pd
 import pytest
 
@@ -35,8 +32,8 @@ def test_a_rollout_is_started_shown_and_ended(separatrix, model, rows):
     separatrix("train", model, rows, "--target", "kind", "--ignore", "id", "--promote", "never")
     assert "no rollout" in separatrix("rollout", model).out
     assert "takes 50% of the calls" in separatrix("rollout", f"{model}:2", "--share", "50%").out
-    answers = separatrix("predict", model, rows, "--id", "id", "--with-version").out
-    versions = [row["version"] for row in csv.DictReader(io.StringIO(answers))]
+    answers = separatrix("predict", model, rows, "--id", "id", "--with-version").table
+    versions = [row["version"] for row in answers]
     assert set(versions) == {"1", "2"}
     shown = separatrix("rollout", model, "--json").json
     assert (shown["live"]["rows"], shown["compared_rows"]) == tuple(map(versions.count, "12"))

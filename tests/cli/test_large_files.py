@@ -148,6 +148,7 @@ def test_ids_are_copied_as_text_and_their_answers_kept(separatrix, client, model
     in_blocks()
     rows = separatrix("predict", model, "rows.csv", "--id", "id", "--json").json
     assert [row["id"] for row in rows] == FRAME.id.tolist()
+    assert client.feedback(model, FRAME.id, FRAME.kind).matched == len(FRAME)
     Path("rows.csv").write_text("id,size,says\n,1,so\n")
     refusal = separatrix("predict", model, "rows.csv", "--id", "id", code=1).err
     assert "line 2, column 'id': the id is missing" in refusal

@@ -1,12 +1,9 @@
-import csv
-import io
-
 import pytest
 
 
 def test_predict_adds_reasons_as_columns(separatrix, rows, name):
     separatrix("train", name, rows, "--target", "kind")
-    first, *_ = csv.DictReader(io.StringIO(separatrix("predict", name, rows, "--explain").out))
+    first, *_ = separatrix("predict", name, rows, "--explain").table
     assert (first["prediction"], first["reason_1"]) == ("low", "size")
     parts = [float(value) for key, value in first.items() if key.startswith("contribution_")]
     assert float(first["base"]) + sum(parts) == pytest.approx(float(first["explained_score"]))

@@ -230,7 +230,7 @@ def test_bad_settings_are_refused_without_showing_a_secret(connect, nobody, opti
         ({"algorithm": "preceptron"}, "Did you mean 'perceptron'"),
         ({"params": {"c": -1}}, "'c' must be above 0"),
         ({"params": 3}, "params must be a dict"),
-        ({"valdation": 0.2}, "no option 'valdation'"),
+        ({"valdation": 0.2}, "no option 'valdation'. Did you mean 'validation'"),
         ({"k": 3}, "no option 'k'. An algorithm's parameters go in params"),
         ({"seed": "x"}, "seed cannot be 'x'"),
         ({"seed": np.ones((200, 4))}, "^seed cannot be .{,40}$"),
@@ -246,6 +246,13 @@ def test_bad_options_are_refused_before_anything_is_sent(connect, nobody, option
     with pytest.raises(InvalidArgument, match=complaint) as caught:
         connect(nobody).train("m", [[0], [1]], [0, 1], **options)
     assert caught.value.code is grpc.StatusCode.INVALID_ARGUMENT
+
+
+def test_swapped_or_mistyped_arguments_are_refused_in_words(connect, nobody):
+    with pytest.raises(InvalidArgument, match="or a Model, not list"):
+        connect(nobody).predict([[0]], "m")
+    with pytest.raises(InvalidArgument, match="hours cannot be 'day'"):
+        connect(nobody).monitor("m", "day")
 
 
 def test_a_closed_client_says_so(connect, nobody):

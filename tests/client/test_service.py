@@ -24,16 +24,11 @@ from separatrix import (
     Unavailable,
     retries,
 )
+from tests.textbook import THREE_POINTS, submit_endless
 
-POINTS, SIGNS = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
+POINTS, SIGNS = THREE_POINTS
 LINE, KINDS = [[0], [1], [9], [10]], ["lo", "lo", "hi", "hi"]
 CENTROID = "nearest_centroid"
-
-
-def endless(client, name):
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(2000, 20)), rng.integers(2, size=2000)
-    return client.submit(name, X, y, "perceptron", {"max_epochs": 10**9})
 
 
 def test_a_job_streams_the_textbook_updates(either, name):
@@ -172,11 +167,11 @@ def test_a_failed_job_raises_its_error(either, name):
 
 
 def test_a_job_is_cancelled_or_kept(client, name):
-    dropped = endless(client, name)
+    dropped = submit_endless(client, name)
     assert dropped.cancel().state == "cancelled"
     with pytest.raises(Cancelled):
         dropped.result()
-    kept = endless(client, name)
+    kept = submit_endless(client, name)
     next(kept.iterations())
     assert kept.state == "running"
     kept.cancel(keep=True)
@@ -199,7 +194,7 @@ def test_coroutines_share_a_client_and_await_what_is_lazy(server, name):
 def test_a_watcher_rides_out_a_restart(start_server, name):
     server = start_server()
     with server.client() as client:
-        job = endless(client, name)
+        job = submit_endless(client, name)
         steps = job.iterations()
         seen = [next(steps)]
         server.kill()

@@ -3,6 +3,7 @@
 from separatrix.errors import as_invalid_argument
 from separatrix.model import ModelRef, reference
 from separatrix.monitoring import Report
+from separatrix.options import assign
 from separatrix.session import Session
 from separatrix.v1.monitoring_pb2 import MonitorRequest
 
@@ -12,6 +13,7 @@ class MonitoringCalls:
 
     async def monitor(self, model: ModelRef, hours: float = 24) -> Report:
         """Traffic, drift and accuracy: of all the versions of "name", or of "name:3" alone."""
+        request = MonitorRequest()
         with as_invalid_argument:
-            request = MonitorRequest(model=reference(model), hours=hours)
+            assign(request, model=reference(model), hours=hours)
         return Report.decode(await self._session.call("Monitor", request))

@@ -168,10 +168,8 @@ def _frame_columns(frame: Any, library: str) -> list[tuple[Any, Any]] | None:
         return [(series.name, series) for series in frame.get_columns()]
     if library == "pandas" and hasattr(frame, "columns"):
         return list(frame.items())
-    if (
-        library == "pandas" and hasattr(frame, "iloc") and frame.index.inferred_type == "string"
-    ):  # one row of a frame
-        return [(name, [cell]) for name, cell in frame.items()]
+    if library == "pandas" and hasattr(frame, "iloc") and frame.index.inferred_type == "string":
+        return [(name, [cell]) for name, cell in frame.items()]  # one row of a frame
     return None
 
 

@@ -154,7 +154,7 @@ class ModelOptions:
         list[str] | None,
         _option(
             "For text columns, or as COLUMN.KEY=VALUE for one: weighting=log_tfidf, tfidf or "
-            "counts, ngrams=2, characters=4, max_terms=100000.",
+            "counts, ngrams=2, characters=4, max_terms=100000, encoder=NAME.",
             panel="Columns",
             metavar="KEY=VALUE",
         ),

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from separatrix_server.cli.files.destination import replacing
 from separatrix_server.cli.options import Connection, JobId, Json, argument, option
-from separatrix_server.cli.progress import describe_step
 from separatrix_server.cli.reports import describe_state, local_time, report_outcome
 from separatrix_server.cli.terminal import note, say, say_json, say_result, say_table
 from separatrix_server.errors import NotPossible
@@ -55,6 +54,8 @@ def watch(
 
     With --json, each event is a line, and so is the model. Ctrl-C leaves the job running.
     """
+    from separatrix.progress import describe_step
+
     with connection.open() as client:
         job = client.job(job_id)
         try:

@@ -1,5 +1,6 @@
 """The commands that start a fit, and the one that lists the algorithms."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -16,12 +17,12 @@ from separatrix_server.cli.options import (
     argument,
     pairs,
 )
-from separatrix_server.cli.progress import progress_of
 from separatrix_server.cli.reports import describe_state, report_outcome
 from separatrix_server.cli.terminal import note, say, say_json, say_result
 
 if TYPE_CHECKING:
     from separatrix import Job
+    from separatrix.progress import Progress
 
 _READING = "reading the file. No job was started"
 _SENDING = "sending the rows. If they all arrived, `separatrix jobs` lists the job"
@@ -102,6 +103,28 @@ def _noting_interruption(doing: str) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def _progress_of(job: "Job") -> Iterator["Progress"]:
+    """A live bar on a terminal. In a log, the client's line every few seconds."""
+    if not sys.stderr.isatty():
+        yield True
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import Progress as Bar
+
+    from separatrix.progress import describe_step
+
+    # Most fits end when they converge, so their bar has no length.
+    total = job.status.params.get("trees") or job.status.params.get("rounds")
+    columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Bar(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("starting", total=total)
+        yield lambda step: bar.update(
+            task, completed=step.iteration, description=describe_step(step)
+        )
+
+
 def _wait_and_report(job: "Job", detach: bool, as_json: bool) -> None:
     import pyarrow as pa
 
@@ -112,7 +135,7 @@ def _wait_and_report(job: "Job", detach: bool, as_json: bool) -> None:
     pa.default_memory_pool().release_unused()
     try:
         note(f"Job {job.id}: {job.status.algorithm} on {job.status.rows:,} rows.")
-        with progress_of(job.status) as progress:
+        with _progress_of(job) as progress:
             job.result(progress=progress)
     except KeyboardInterrupt:
         # Left to run, it would replace the live model against the person's wish.

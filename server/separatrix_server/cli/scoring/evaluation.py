@@ -32,9 +32,8 @@ def evaluate_file(
         if len(to_examples(batch.X, batch.labels, batch.weights).parts()) == 1:
             report_skipped(batch.grid.source, batch.grid.skipped)
             with batch.grid.locating():
-                return client.evaluate(
-                    version, batch.X, batch.labels, sample_weight=batch.weights
-                ), 0
+                found = client.evaluate(version, batch.X, batch.labels, sample_weight=batch.weights)
+            return found, 0
 
     from separatrix_server.cli.scoring.recorded import RecordedAnswers  # it loads numba
 
