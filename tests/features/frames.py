@@ -7,7 +7,9 @@ import numpy as np
 from separatrix.table import Column, Table
 from separatrix_server.features.encoder import EncodingOptions
 from separatrix_server.features.factory import fit_encoder, restore_encoder
+from separatrix_server.features.parsing import Spelling, infer_spelling, read_cells
 from separatrix_server.features.text_options import TextSettings
+from separatrix_server.numerics.arrays import dense
 
 
 def column(name, values):
@@ -25,8 +27,13 @@ def table(*columns, **named):
     return Table((*columns, *(column(name, values) for name, values in named.items())))
 
 
-def dense(x):
-    return x if isinstance(x, np.ndarray) else x.toarray()
+def read(texts, kind):
+    """The values of a column's cells, in the spelling that they show."""
+    return read_cells(texts, kind, infer_spelling(texts, kind, Spelling())).tolist()
+
+
+def types(encoder):
+    return {info.name: info.type for info in encoder.schema.columns}
 
 
 def fit(rows, weight=None, **options):

@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 
 from separatrix.table import Column
 from separatrix_server.errors import InvalidInput
-from separatrix_server.numerics.arrays import as_matrix
-from tests.features.frames import dense, fit, mixed_table, table
+from separatrix_server.numerics.arrays import as_matrix, dense
+from tests.features.frames import fit, mixed_table, table
 
 
 def peak_bytes(task):

@@ -10,7 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 from separatrix.table import Column
 from separatrix_server.errors import InvalidInput
-from tests.features.frames import dense, fit, reloaded, table
+from separatrix_server.numerics.arrays import dense
+from tests.features.frames import fit, reloaded, table
 
 DAY = 86_400
 TREES = ("gaps", "categories")

@@ -11,8 +11,8 @@ from separatrix import InvalidArgument
 from separatrix_server.errors import InvalidInput
 from separatrix_server.features.factory import restore_encoder
 from separatrix_server.learning.catalog import algorithm_names, find_algorithm
-from separatrix_server.numerics.arrays import as_matrix
-from tests.features.frames import dense, fit, named_features, reloaded, table
+from separatrix_server.numerics.arrays import as_matrix, dense
+from tests.features.frames import fit, named_features, reloaded, table
 
 CLASSIFIERS = [name for name in algorithm_names() if find_algorithm(name).target != "numbers"]
 

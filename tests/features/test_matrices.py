@@ -11,8 +11,8 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 from separatrix_server.errors import InvalidInput
 from separatrix_server.features.spread import spread_note
-from separatrix_server.numerics.arrays import as_matrix
-from tests.features.frames import dense, fit, reloaded, table
+from separatrix_server.numerics.arrays import as_matrix, dense
+from tests.features.frames import fit, reloaded, table
 
 SCALES = ["none", "standard", "minmax"]
 FORMS = [np.asarray, csr_array]

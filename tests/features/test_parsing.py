@@ -1,5 +1,4 @@
 import math
-from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -11,16 +10,10 @@ from separatrix_server.features.parsing import (
     Spelling,
     Unreadable,
     guess_kind,
-    infer_spelling,
     read_cell,
     read_cells,
 )
-
-LAST_OF_MARCH = datetime(2024, 3, 31, tzinfo=UTC).timestamp()
-
-
-def read(texts, kind):
-    return read_cells(texts, kind, infer_spelling(texts, kind, Spelling())).tolist()
+from tests.features.frames import read
 
 
 @pytest.mark.parametrize(
@@ -70,34 +63,6 @@ def test_placeholders_are_missing_numbers():
 
 
 @pytest.mark.parametrize(
-    "text",
-    [
-        *("2024-03-31", "31.03.2024", "3/31/2024", "31/3/24", "2024/3/31", "2024年3月31日"),
-        *("31 Mar 2024", "31-Mar-24", "March 31, 2024", "3/31/2024 12:00 AM"),
-        *("2024-03-31T00:00:00.000Z", "2024-03-31 02:00+02:00", "30.03.2024 19:00:00 -0500"),
-    ],
-)
-def test_every_spelling_of_a_date_is_the_same_number(text):
-    assert read([text], "date") == [LAST_OF_MARCH]
-
-
-def test_one_plain_date_settles_the_order_of_its_column():
-    assert read(["1/4/2024", "31/3/2024"], "date")[0] == LAST_OF_MARCH + 86_400
-    assert read(["4/1/2024", "3/31/2024, 9:30 PM"], "date") == [
-        LAST_OF_MARCH + 86_400,
-        LAST_OF_MARCH + 21.5 * 3600,
-    ]
-    with pytest.raises(Unreadable, match="ambiguous"):
-        read(["4/1/2024", "3/31/2024", "31/3/2024"], "date")
-
-
-@pytest.mark.parametrize("text", ["2023-02-29", "31/31/2024", "5 Foo 2024", "2024-03-31 25:00"])
-def test_a_day_that_does_not_exist_is_refused(text):
-    with pytest.raises(Unreadable, match="is not a date"):
-        read([text], "date")
-
-
-@pytest.mark.parametrize(
     ("counts", "kind"),
     [
         ({"1": 100, "2": 100, "12kg": 1}, "number"),
@@ -135,17 +100,3 @@ def test_a_column_reads_as_its_cells_do(text):
 
     alone = outcome(lambda: read_cell(text, "number", Spelling()))
     assert outcome(lambda: read_cells([text], "number", Spelling())[0]) == alone
-
-
-@given(st.datetimes(), st.sampled_from(["minutes", "seconds", "milliseconds"]), st.booleans())
-def test_a_column_of_dates_reads_as_its_cells_do(moment, precision, zulu):
-    text = moment.isoformat(timespec=precision) + "Z" * zulu
-    gap, seconds = read(["", text], "date")
-    assert math.isnan(gap) and seconds == read_cell(text, "date", Spelling())
-
-
-@pytest.mark.parametrize(
-    "text", ["Sun, 31 Mar 2024 00:00:00 GMT", "Sunday, March 31, 2024", "31/Mar/2024"]
-)
-def test_a_date_may_name_its_weekday_and_month(text):
-    assert read([text], "date") == [LAST_OF_MARCH]

@@ -5,8 +5,8 @@ import pytest
 from scipy.sparse import csr_array
 
 from separatrix_server.learning.schema import Schema
-from separatrix_server.numerics.arrays import as_matrix
-from tests.features.frames import dense, fit, reloaded, table
+from separatrix_server.numerics.arrays import as_matrix, dense
+from tests.features.frames import fit, reloaded, table
 
 ROWS = table(
     id=["a", "b", "c"],

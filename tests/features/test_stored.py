@@ -5,8 +5,8 @@ import pytest
 
 from separatrix_server.errors import InvalidInput
 from separatrix_server.features.factory import restore_encoder
-from separatrix_server.numerics.arrays import as_matrix
-from tests.features.frames import dense, fit, mixed_table, table
+from separatrix_server.numerics.arrays import as_matrix, dense
+from tests.features.frames import fit, mixed_table, table
 
 MORE = table(day=["2021-03-01 10:00", "2023-07-09"] * 6, point=["[1, 2]", "[3, 4]", None] * 4)
 ROWS = [

@@ -11,12 +11,8 @@ from scipy.sparse import csr_array
 from separatrix.table import Column
 from separatrix_server.errors import InvalidInput
 from separatrix_server.features.spread import spread_note
-from separatrix_server.numerics.arrays import as_matrix
-from tests.features.frames import column, dense, fit, mixed_table, named_features, reloaded, table
-
-
-def types(encoder):
-    return {info.name: info.type for info in encoder.schema.columns}
+from separatrix_server.numerics.arrays import as_matrix, dense
+from tests.features.frames import column, fit, mixed_table, named_features, reloaded, table, types
 
 
 def test_each_column_gets_its_type_and_an_identifier_is_left_out():

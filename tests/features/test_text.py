@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from separatrix_server.errors import InvalidInput
-from tests.features.frames import dense, fit, named_features, reloaded, table
+from separatrix_server.numerics.arrays import dense
+from tests.features.frames import fit, named_features, reloaded, table
 
 
 def fit_text(texts, **options):

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from separatrix import InvalidArgument
 from separatrix.table import Column
 from separatrix_server.errors import InvalidInput
-from tests.features.frames import column, dense, fit, named_features, reloaded, table
+from separatrix_server.numerics.arrays import dense
+from tests.features.frames import column, fit, named_features, reloaded, table
 
 X = np.random.default_rng(0).normal(size=(80, 5))
 Y = X[:, 0] + X[:, 3] > 0

@@ -142,10 +142,8 @@ class ColumnMatrix(Unassembled):
             at = bisect_right(self._offsets, feature) - 1
             column, own = self._columns[at], feature - self._offsets[at]
             if isinstance(column, Lookup):
-                entries, by_text = (
-                    np.flatnonzero(column.features == own),
-                    np.zeros(len(column.starts)),
-                )
+                entries = np.flatnonzero(column.features == own)
+                by_text = np.zeros(len(column.starts))
                 by_text[column.starts.searchsorted(entries, "right") - 1] = column.values[entries]
                 for rows in blocks(len(values), _TAKEN_ROWS):
                     by_text.take(column.codes[rows], out=values[rows], mode="clip")

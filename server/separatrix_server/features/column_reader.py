@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from separatrix.names import normal_name
 from separatrix.table import Column, ColumnKind, factorize, renumber
-from separatrix.values import as_text
+from separatrix.values import EXACT_BELOW, as_text
 from separatrix_server.errors import InvalidInput
 from separatrix_server.features.parsing import (
     MISSING_WORDS,
@@ -53,6 +53,16 @@ def refuse_absent(column: Column) -> None:
     if column.absent is not None and column.absent.any():
         problem = "the record lacks this key; write null for a gap"
         raise BadCell.at(int(column.absent.argmax()), column.name, problem)
+
+
+def mistyped(column: Column, kind: ColumnKind) -> NDArray[np.bool_]:
+    """Which cells of a column that is not strings cannot be read as this kind."""
+    if column.kind == kind or (column.kind, kind) == ("boolean", "number"):
+        return np.zeros(len(column.values), np.bool_)
+    wrong = ~column.gaps()
+    if (column.kind, kind) == ("number", "boolean"):
+        wrong &= (column.values != 0) & (column.values != 1)
+    return wrong
 
 
 class DistinctTexts(NamedTuple):
@@ -106,6 +116,11 @@ class ColumnReader:
             return self.column.kind
         return guess_kind(self.distinct.texts, self.counts, unit)
 
+    def has_unit(self) -> bool:
+        """Whether the strings are numbers that share a unit, such as 12 kg."""
+        unit = shared_unit(self.distinct.texts)
+        return bool(unit) and self.kind(unit) == "number"
+
     def spelling(self, kind: ColumnKind) -> Spelling:
         """The conventions that the column's strings show, if they are of this kind."""
         if self._spelling or self.column.kind != "string":
@@ -114,36 +129,31 @@ class ColumnReader:
         unit = shared_unit(texts) if kind == "number" else ""
         return infer_spelling(texts, kind, Spelling(unit=unit))
 
-    def parse(self, kind: ColumnKind, spelling: Spelling) -> NDArray[np.float64]:
-        """What the strings spell. The `index` of an Unreadable is its first row."""
-        texts, codes = self.distinct
-        try:
-            return read_cells(texts, kind, spelling)[codes]
-        except Unreadable as error:
-            error.index = int((codes == error.index).argmax())
-            raise
+    def _refusal(self, index: int, problem: str) -> BadCell:
+        """The refusal of a distinct text, at the first row that holds it."""
+        return BadCell.at(int((self.distinct.codes == index).argmax()), self.column.name, problem)
 
     def numbers(self, kind: ColumnKind, spelling: Spelling) -> NDArray[np.float64]:
         """The cells as this kind, whatever kind they came as: (rows, 1), with NaN for a gap."""
         if (kind, spelling) not in self._numbers:
             strings = self.column.kind == "string"
-            try:
-                values = self.parse(kind, spelling) if strings else self._convert(kind)
-            except Unreadable as error:
-                problem = f"{error}{_ADVICE[error.setting]}"
-                raise BadCell.at(error.index, self.column.name, problem) from None
+            values = self._parse(kind, spelling) if strings else self._convert(kind)
             self._numbers[kind, spelling] = view = np.ascontiguousarray(values)[:, None]
             view.setflags(write=False)
         return self._numbers[kind, spelling]
 
+    def _parse(self, kind: ColumnKind, spelling: Spelling) -> NDArray[np.float64]:
+        texts, codes = self.distinct
+        try:
+            return read_cells(texts, kind, spelling)[codes]
+        except Unreadable as error:
+            raise self._refusal(error.index, f"{error}{_ADVICE[error.setting]}") from None
+
     def _convert(self, kind: ColumnKind) -> NDArray[np.float64]:
         values, given = self.column.values, self.column.kind
-        if given == kind or (given, kind) == ("boolean", "number"):
+        if given == kind:
             return values
-        wrong = ~self.column.gaps()
-        if (given, kind) == ("number", "boolean"):
-            wrong &= (values != 0) & (values != 1)
-        if wrong.any():
+        if (wrong := mistyped(self.column, kind)).any():
             row = int(wrong.argmax())
             shown = text_at(self.column, row) if values.ndim > 1 else _text(values.item(row), given)
             raise BadCell.at(row, self.column.name, f"the {given} {shown[:60]} is not a {kind}")
@@ -182,7 +192,7 @@ class ColumnReader:
                 problem = f"{text[:60]!r} is not a list of {length} numbers"
                 if vector is not None:
                     problem = f"the list has {len(vector)} numbers, and the column's have {length}"
-                raise BadCell.at(int((codes == index).argmax()), self.column.name, problem)
+                raise self._refusal(index, problem)
         return values[codes]
 
 
@@ -203,7 +213,7 @@ def text_at(column: Column, row: int) -> str:
 
 
 def _category_text(value: float, column: Column) -> str:
-    if abs(value) >= 2**53:  # its neighbours have already been rounded to the same float64
+    if abs(value) >= EXACT_BELOW:  # its neighbours have already been rounded to the same float64
         raise BadCell.at(
             int((column.values == value).argmax()),
             column.name,
@@ -217,6 +227,6 @@ def _text(value: float, kind: ColumnKind) -> str:
     """A column holds booleans and dates as numbers, and this spells them as what they are."""
     if kind == "boolean" and value == value:
         return as_text(bool(value))
-    if kind == "date" and abs(value) <= 2**53 and value.is_integer():
+    if kind == "date" and abs(value) <= EXACT_BELOW and value.is_integer():
         return str(np.datetime_as_string(np.datetime64(int(value), "s"), unit="auto"))
     return as_text(value)

@@ -8,12 +8,14 @@ from contextlib import suppress
 import numpy as np
 
 from separatrix.names import ColumnNames, normal_name
-from separatrix.table import PLAIN_TEXT
+from separatrix.table import PLAIN_TEXT, Table
+from separatrix.values import EXACT_BELOW
 from separatrix.wire.errors import WireError
 from separatrix_server.errors import InvalidInput
 from separatrix_server.features.column_reader import BadCell, ColumnReader
+from separatrix_server.features.date_parsing import NEITHER, date_problem, date_values
 from separatrix_server.features.encoder import Reading
-from separatrix_server.features.parsing import Spelling, shared_unit
+from separatrix_server.features.parsing import MISSING_WORDS, Spelling
 from separatrix_server.features.terms import UNSPACED
 from separatrix_server.learning.schema import ColumnType
 from separatrix_server.numerics.arrays import Array
@@ -42,28 +44,24 @@ _QUANTITY_WORDS = frozenset(
 def column_positions(
     wanted: Sequence[str], names: Sequence[str], unused: Sequence[str] = (), context: str = ""
 ) -> list[int]:
-    """As `ColumnNames.find`."""
+    """The position of each wanted column, as `ColumnNames.find` gives it, or InvalidInput."""
     try:
         return ColumnNames(names).find(wanted, unused)
     except WireError as error:
         raise InvalidInput(f"{context}{error}") from None
 
 
-def settle_columns(
-    readers: Sequence[ColumnReader], given: Mapping[str, ColumnType]
-) -> tuple[Reading, ...]:
+def settle_columns(table: Table, given: Mapping[str, ColumnType]) -> tuple[Reading, ...]:
     """The caller's types where they are given, and inferred ones elsewhere."""
-    names = [reader.column.name for reader in readers]
+    readers = [ColumnReader(column) for column in table.columns]
+    names = [column.name for column in table.columns]
     column_positions(names, names)  # refuses a name that is repeated
     places = column_positions(list(given), names, context="in `columns`: ")
     types = dict(zip(places, given.values(), strict=True))
     readings, counters = [], {}
     for at, reader in enumerate(readers):
-        word, reason = (types[at], "") if at in types else infer_type(reader)
-        spelling = reader.spelling(word) if word in ("number", "boolean", "date") else None
-        reading = _left_out(names[at], reason) if reason else Reading(word, spelling)
-        readings.append(reading)
-        if at not in types and word != "ignore" and _counts_rows(reader, reading):
+        readings.append(reading := _reading(reader, types[at]) if at in types else _infer(reader))
+        if at not in types and reading.type != "ignore" and _counts_rows(reader, reading):
             counters[at] = _left_out(names[at], "it only counts the rows")
     used = {at for at, own in enumerate(readings) if own.type != "ignore" and at not in counters}
     if len(used) <= 1 and all(readings[at].type == "category" for at in used):
@@ -74,6 +72,35 @@ def settle_columns(
     if sum(reading.type != "ignore" for reading in readings) > len(counters):
         return tuple(counters.get(at, reading) for at, reading in enumerate(readings))
     return tuple(readings)  # there is nothing else to learn from
+
+
+def _reading(reader: ColumnReader, column_type: ColumnType) -> Reading:
+    if column_type in ("number", "boolean", "date"):
+        return Reading(column_type, reader.spelling(column_type))
+    return Reading(column_type)
+
+
+def _infer(reader: ColumnReader) -> Reading:
+    (column_type, reason), name = infer_type(reader), reader.column.name
+    reading = _left_out(name, reason) if reason else _reading(reader, column_type)
+    if column_type in ("category", "text", "ignore") and (problem := _why_not_dates(reader)):
+        note = f"{reading.note} Column {name!r} is not read as dates: {problem}."
+        return reading._replace(note=note.lstrip())
+    return reading
+
+
+def _why_not_dates(reader: ColumnReader) -> str | None:
+    """The problem with one of a column's first strings, if they all look like dates."""
+    if reader.column.kind != "string" or reader.column.categorical:
+        return None
+    found = None
+    for text in reader.distinct.texts[:_FIRST_ROWS]:
+        cell = normal_name(text)
+        if cell not in MISSING_WORDS and date_values(cell) == NEITHER:
+            if not (problem := date_problem(cell)):
+                return None
+            found = found or f"{text[:60]!r} {problem}"
+    return found
 
 
 def _has_short_texts(reader: ColumnReader) -> bool:
@@ -128,7 +155,7 @@ def _is_named_id(words: Sequence[str]) -> bool:
 
 def _whole_numbers(values: Array) -> Array:
     """The distinct ones, in order."""
-    return np.unique(values[(np.rint(values) == values) & (np.abs(values) < 2**53)])
+    return np.unique(values[(np.rint(values) == values) & (np.abs(values) < EXACT_BELOW)])
 
 
 def _counts_up(values: Array) -> bool:
@@ -157,9 +184,9 @@ def infer_type(reader: ColumnReader) -> tuple[ColumnType, str]:
         return kind, ""
     if column.categorical:
         return "category", ""
-    texts, counts = reader.distinct.texts, reader.counts
-    if (unit := shared_unit(texts)) and reader.kind(unit) == "number":
+    if reader.has_unit():
         return "number", ""
+    texts, counts = reader.distinct.texts, reader.counts
     present = np.fromiter(map(bool, map(str.strip, texts)), np.bool_, len(texts))
     distinct, rows = int(present.sum()), int(counts[present].sum())
     if not rows:

@@ -32,7 +32,7 @@ class Reading(NamedTuple):
 
     type: ColumnType
     spelling: Spelling | None = None  # of numbers, booleans and dates
-    note: str = ""  # for the caller, if it is left out unasked
+    note: str = ""  # for the caller, if it is left out or may not be read as was meant
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +53,8 @@ class EncodingOptions:
 
     def __post_init__(self) -> None:
         _one_of("scale", self.scale, ("none", "standard", "minmax", "splines"))
-        for name, word in self.columns.items():
-            _one_of(f"the type of column {name!r}", word, COLUMN_TYPES)
+        for name, column_type in self.columns.items():
+            _one_of(f"the type of column {name!r}", column_type, COLUMN_TYPES)
         if len(self.missing) > _MOST_MISSING or any(len(w) > _MOST_MISSING for w in self.missing):
             raise InvalidInput(
                 f"missing may have {_MOST_MISSING} spellings of {_MOST_MISSING} characters at most"

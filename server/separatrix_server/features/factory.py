@@ -8,7 +8,6 @@ import numpy as np
 
 from separatrix.table import Table
 from separatrix_server.errors import InvalidInput
-from separatrix_server.features.column_reader import ColumnReader
 from separatrix_server.features.column_types import settle_columns
 from separatrix_server.features.encoder import Encoder, EncodingOptions, Labels, Rows, Training
 from separatrix_server.features.matrix_encoder import MatrixEncoder
@@ -30,10 +29,8 @@ def settled(options: EncodingOptions, rows: Rows, weight: Array | None = None) -
     if not isinstance(rows, Table):
         return replace(options, has_gaps=not is_finite(rows))
     table = rows if weight is None or weight.all() else rows[weight > 0]
-    blanked = GapSpellings(options.missing).blanked(table)
-    assert isinstance(blanked, Table)
-    readers = [ColumnReader(column) for column in blanked.columns]
-    return replace(options, readings=settle_columns(readers, options.columns))
+    blanked = GapSpellings(options.missing).blanked_table(table)
+    return replace(options, readings=settle_columns(blanked, options.columns))
 
 
 def column_types(table: Table, options: EncodingOptions) -> list[ColumnType]:

@@ -17,7 +17,7 @@ from separatrix_server.numerics.arrays import Matrix, read_only
 
 
 class MatrixEncoder(Encoder):
-    """Without a rescaler it only checks the rows, and passes them on as they are."""
+    """Fills and scales a matrix. With no rescaler, it only checks the rows and passes them on."""
 
     def __init__(self, width: int, rescaler: Rescaler | None, scaled: bool) -> None:
         self.inputs = self.features = width

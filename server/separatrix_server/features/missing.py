@@ -9,31 +9,34 @@ from separatrix.table import Column, Table, renumber
 from separatrix_server.errors import InvalidInput
 from separatrix_server.features.assembly import unchecked_sparse
 from separatrix_server.features.encoder import Cells, Encoded, Encoder, Rows, State
-from separatrix_server.features.parsing import gap_numbers, gap_test, read_dates
+from separatrix_server.features.parsing import gap_dates, gap_numbers, gap_test
 from separatrix_server.features.stored import packed
 from separatrix_server.numerics.arrays import Array, Matrix, read_only
 
 
 class GapSpellings:
-    """A spelling matches a string in any case. One such as -999 also matches the number."""
+    """Spellings of a gap. They match in any case, and one such as -999 matches the number too."""
 
     def __init__(self, words: Sequence[str]) -> None:
         self.words, self._is_gap = list(words), gap_test(words)
         numbers = gap_numbers(words)
-        self._values = {"number": numbers, "vector": numbers, "date": read_dates(words)}
+        self._values = {"number": numbers, "vector": numbers, "date": gap_dates(words)}
 
     def blanked(self, rows: Rows) -> Rows:
         """The rows, with a gap wherever they spell one."""
         if not self.words:
             return rows
         if isinstance(rows, Table):
-            return Table(tuple(map(self._blanked_column, rows.columns)))
+            return self.blanked_table(rows)
         if isinstance(rows, np.ndarray):
             return self._blanked_values(rows, "number")
         if 0 in self._values["number"]:
             raise InvalidInput("`missing` makes 0 a gap, so send dense rows and not sparse ones")
         values = self._blanked_values(rows.data, "number")
         return unchecked_sparse(values, rows.indices, rows.indptr, rows.shape[1])
+
+    def blanked_table(self, table: Table) -> Table:
+        return Table(tuple(map(self._blanked_column, table.columns))) if self.words else table
 
     def _blanked_column(self, column: Column) -> Column:
         if column.kind != "string":

@@ -1,4 +1,4 @@
-"""The caller's column, and the words of a text, that features came from: for many at a time."""
+"""Traces arrays of features back to the caller's columns, and terms to the words of a text."""
 
 from collections.abc import Mapping
 from weakref import WeakKeyDictionary

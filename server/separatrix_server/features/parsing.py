@@ -11,15 +11,24 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from functools import lru_cache
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from separatrix.names import normal_name
 from separatrix.table import ColumnKind
+from separatrix_server.features.date_parsing import (
+    ISO_DATE,
+    LONGEST_CELL,
+    NEITHER,
+    Alternatives,
+    date_problem,
+    date_values,
+    day_and_clock,
+    iso_column,
+    iso_seconds,
+)
 
 # Missing among labels that are numbers or booleans. Any other word may be a class.
 MISSING_LABELS = frozenset({"", "na", "n/a", "#n/a", "?", "nan", "null"})
@@ -51,46 +60,12 @@ _CURRENCIES = "$€£¥₹"
 _UNIT = re.compile(rf"[{_CURRENCIES}]|(?<=[\d ])[^\d\s.,]{{1,10}}$")
 _CODE = re.compile(r"0\d+|-?\d{16,}")
 
-_PLAIN_DATES = re.compile(
-    r"(?:(?:[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{3})?)?Z?)?)?\n)*+", re.ASCII
-)
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.Z+-]*)?")
-_CLOCK = re.compile(
-    r"(?:t|,? )(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<offset>[+-]\d\d(?::?\d\d)?))?",
-    re.ASCII,
-)
-_WEEKDAY = re.compile(r"\A(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
-_DAYS = [
-    re.compile(day, re.ASCII)
-    for day in (
-        r"(?P<year>\d{4})[-/.年](?P<month>\d\d?)[-/.月](?P<day>\d\d?)日?",
-        r"(?P<one>\d\d?)[-/.](?P<two>\d\d?)[-/.](?P<year>\d{4})",
-        r"(?P<one>\d\d?)/(?P<two>\d\d?)/(?P<year>\d\d)",
-        r"(?P<one>\d\d)\.(?P<two>\d\d)\.(?P<year>\d\d)",
-        r"(?P<day>\d\d?)[-/ ](?P<month>[a-z]{3,9})[-/ ](?P<year>\d\d|\d{4})",
-        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
-    )
-]
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december"
-)
-_MONTHS = {
-    name[:letters]: str(number)
-    for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for letters in (3, 4, None)
-}
-
 # The distinct cells from which a column's kind or unit is guessed. A round figure, which bounds the
 # time. A stray that the sample misses is still refused when the column is read.
 _SAMPLE = 2_000
 # Round figures. With so few distinct cells a category loses little that numbers would keep, and
 # one slip is seldom made so many times.
 _SHORT_SCALE, _RECURRING = 16, 5
-_LONGEST = 100  # characters: a longer cell is prose, and its start is enough to tell
-
-# A cell's value under each of two conventions: point and comma, or day first and month first.
-Readings: TypeAlias = tuple[float | None, float | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,10 +108,10 @@ def gap_numbers(words: Sequence[str]) -> list[float]:
     return [float(cell) for cell in cells if _FLOAT.fullmatch(cell) and not is_code(cell)]
 
 
-def read_dates(words: Sequence[str]) -> list[float]:
+def gap_dates(words: Sequence[str]) -> list[float]:
     """The values of those words that are dates with one reading."""
-    readings = map(_date_readings, map(normal_name, words))
-    return [first for first, second in readings if first is not None and first == second]
+    pairs = map(date_values, map(normal_name, words))
+    return [first for first, second in pairs if first is not None and first == second]
 
 
 def read_vector(text: str) -> NDArray[np.float64] | None:
@@ -153,7 +128,7 @@ def read_vector(text: str) -> NDArray[np.float64] | None:
 
 def read_cell(text: str, kind: ColumnKind, spelling: Spelling) -> float:
     """A number, a boolean as 0 or 1, or a date as seconds since 1970 UTC. NaN if it is missing."""
-    if kind == "date" and _ISO_DATE.fullmatch(text) and (seconds := _iso_seconds(text)) is not None:
+    if kind == "date" and ISO_DATE.fullmatch(text) and (seconds := iso_seconds(text)) is not None:
         return seconds
     cell = normal_name(text)
     if cell in MISSING_WORDS:
@@ -171,7 +146,8 @@ def read_cell(text: str, kind: ColumnKind, spelling: Spelling) -> float:
     else:
         value = first if spelling.day_first else second
     if value is None or math.isinf(value):
-        raise Unreadable(text, f"is not a {kind}")
+        problem = date_problem(cell) if kind == "date" else None
+        raise Unreadable(text, problem or f"is not a {kind}")
     return value / 100 if spelling.unit == "%" and bare != cell else value
 
 
@@ -181,7 +157,7 @@ def read_cells(texts: Sequence[str], kind: ColumnKind, spelling: Spelling) -> ND
         if kind == "number" and spelling.decimal != ",":
             return _plain_numbers(texts)
         if kind == "date":
-            return _plain_dates(texts)
+            return iso_column(texts)
     values = np.empty(len(texts))
     for index, text in enumerate(texts):
         try:
@@ -198,20 +174,20 @@ def infer_spelling(texts: Sequence[str], kind: ColumnKind, given: Spelling) -> S
         lines, is_money = "\n".join(texts), given.unit in tuple(_CURRENCIES)
         if not ("," in lines or (_THREE_DECIMALS if is_money else _TWO_POINTS).search(lines)):
             return given
-        point = _convention(texts, lambda cell: _number_readings(_without_unit(cell, given.unit)))
+        point = _convention(texts, lambda cell: _number_values(_without_unit(cell, given.unit)))
         if point is None and is_money:
             point = _prices_take_point(texts, given.unit)
         return given if point is None else replace(given, decimal="." if point else ",")
     if kind == "date" and given.day_first is None:
         local = (text for text in texts if not (text[4:5] == "-" and text[:4].isdigit()))
-        days = list({_day_and_clock(text)[0] for text in local})
-        return replace(given, day_first=_convention(days, _date_readings))
+        days = list({day_and_clock(text)[0] for text in local})
+        return replace(given, day_first=_convention(days, date_values))
     return given
 
 
 def shared_unit(texts: Sequence[str]) -> str:
     """The currency, percent sign or word, such as kg, that most of these distinct cells carry."""
-    sample = (normal_name(text[:_LONGEST]) for text in texts[:: len(texts) // _SAMPLE + 1])
+    sample = (normal_name(text[:LONGEST_CELL]) for text in texts[:: len(texts) // _SAMPLE + 1])
     units = Counter(_unit(cell) for cell in sample if cell not in MISSING_WORDS)
     for unit, count in units.most_common(1):
         # A few values with the same letters, such as 4G and 5G, are categories.
@@ -228,7 +204,7 @@ def guess_kind(texts: Sequence[str], counts: NDArray[np.int64], unit: str = "") 
     step = len(texts) // _SAMPLE + 1
     cells: Counter[str] = Counter()
     for text, count in zip(texts[::step], counts[::step].tolist(), strict=True):
-        if count and (cell := normal_name(text[:_LONGEST])) not in MISSING_WORDS:
+        if count and (cell := normal_name(text[:LONGEST_CELL])) not in MISSING_WORDS:
             cells[_without_unit(cell, unit)] += count
     if not cells:
         return "string"
@@ -236,9 +212,9 @@ def guess_kind(texts: Sequence[str], counts: NDArray[np.int64], unit: str = "") 
         return "boolean"
     if any(map(is_code, cells)) and len(set(map(len, cells))) == 1:
         return "string"  # postcodes, of which only a few may start with 0
-    if _nearly_all(cells, lambda cell: not is_code(cell) and _number_readings(cell) != _NEITHER):
+    if _nearly_all(cells, lambda cell: not is_code(cell) and _number_values(cell) != NEITHER):
         return "number"
-    return "date" if _nearly_all(cells, lambda cell: _date_readings(cell) != _NEITHER) else "string"
+    return "date" if _nearly_all(cells, lambda cell: date_values(cell) != NEITHER) else "string"
 
 
 def _prices_take_point(texts: Sequence[str], currency: str) -> bool | None:
@@ -292,91 +268,26 @@ def _plain_numbers(texts: Sequence[str]) -> NDArray[np.float64]:
     raise ValueError
 
 
-def _plain_dates(texts: Sequence[str]) -> NDArray[np.float64]:
-    """As `_plain_numbers`."""
-    lines = "\n".join(texts)
-    if lines.count("\n") != len(texts) - 1 or not _PLAIN_DATES.fullmatch(lines + "\n"):
-        raise ValueError
-    moments = np.array(lines.replace("Z", "").split("\n"), "datetime64[ms]")
-    return (moments - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
-
-
-def _convention(texts: Sequence[str], readings: Callable[[str], Readings]) -> bool | None:
+def _convention(texts: Sequence[str], read: Callable[[str], Alternatives]) -> bool | None:
     """True if some cells need the first convention and none the second; False for the reverse."""
-    pairs = map(readings, map(normal_name, texts))
+    pairs = map(read, map(normal_name, texts))
     needed = {second is None for first, second in pairs if (first is None) != (second is None)}
     return needed.pop() if len(needed) == 1 else None
 
 
-def _boolean_readings(cell: str) -> Readings:
+def _boolean_values(cell: str) -> Alternatives:
     return _BOOLEANS.get(cell), None
 
 
-def _number_readings(cell: str) -> Readings:
+def _number_values(cell: str) -> Alternatives:
     return (
         float(cell.translate(_FROM_POINT)) if _WITH_POINT.fullmatch(cell) else None,
         float(cell.translate(_FROM_COMMA)) if _WITH_COMMA.fullmatch(cell) else None,
     )
 
 
-def _day_and_clock(cell: str) -> tuple[str, str]:
-    colon = cell.find(":")
-    if colon < 0:
-        return cell, ""
-    day = cell[:colon].rstrip("0123456789")[:-1].removesuffix(",")
-    return day, cell[len(day) :]
-
-
-def _date_readings(cell: str) -> Readings:
-    """Days and times repeat far more than their pairs do, so each is read once."""
-    if len(cell) > _LONGEST:
-        return _NEITHER
-    day, clock = _day_and_clock(cell)
-    if (seconds := _clock_seconds(clock)) is None:
-        return _NEITHER
-    first, second = _day_readings(day)
-    return None if first is None else first + seconds, None if second is None else second + seconds
-
-
-@lru_cache(1 << 15)
-def _day_readings(day: str) -> Readings:
-    day = _WEEKDAY.sub("", day)
-    for pattern in _DAYS:
-        if match := pattern.fullmatch(day):
-            year = match["year"]
-            if "one" in pattern.groupindex:
-                one, two = match["one"], match["two"]
-                return _midnight(year, two, one), _midnight(year, one, two)
-            seconds = _midnight(year, _MONTHS.get(match["month"], match["month"]), match["day"])
-            return seconds, seconds
-    return _NEITHER
-
-
-def _midnight(year: str, month: str, day: str) -> float | None:
-    if len(year) == 2:
-        year = ("20" if year < "69" else "19") + year  # as POSIX has it
-    return _iso_seconds(f"{year}-{month:0>2}-{day:0>2}")
-
-
-@lru_cache(1 << 17)
-def _clock_seconds(clock: str) -> float | None:
-    if not (match := _CLOCK.fullmatch(clock)):
-        return None if clock else 0.0
-    hour = int(match["hour"])
-    if match["half"] and hour <= 12:
-        hour = hour % 12 + 12 * (match["half"] == "pm")
-    return _iso_seconds(f"1970-01-01T{hour:02}{match['rest']}{match['offset'] or ''}")
-
-
-def _iso_seconds(text: str) -> float | None:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        return None
-    return (moment - (_EPOCH_UTC if moment.tzinfo else _EPOCH)).total_seconds()
-
-
-_NEITHER: Readings = (None, None)
-_EPOCH = datetime(1970, 1, 1)
-_EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
-_READERS = {"number": _number_readings, "date": _date_readings, "boolean": _boolean_readings}
+_READERS = {
+    "number": _number_values,
+    "date": date_values,
+    "boolean": _boolean_values,
+}

@@ -16,6 +16,7 @@ from separatrix_server.numerics.jit import jit
 from separatrix_server.numerics.moments import column_statistics, row_blocks
 from separatrix_server.numerics.threads import blocks, in_threads
 
+STEPS = ("fill", "shift", "factor")  # a rescaler's arrays, by the names that they are stored under
 _BLOCK = 1 << 18  # values for one thread. A round figure: 2 MiB outweighs handing them over
 
 
@@ -39,14 +40,12 @@ class Marks(NamedTuple):
     def restore(cls, stored: Stored, width: int) -> Self:
         if not stored.has("gaps"):
             return cls()
-        columns = stored.array("gaps", np.int64)
-        stored.require((np.diff(np.clip([-1, *columns, width], -1, width)) > 0).all(), "gaps")
-        return cls(columns, stored.value("keeps_gaps", bool))
+        return cls(stored.positions("gaps", width), stored.value("keeps_gaps", bool))
 
     def state(self) -> State:
-        return (
-            ({"keeps_gaps": self.kept}, {"gaps": self.columns}) if len(self.columns) else ({}, {})
-        )
+        if not len(self.columns):
+            return {}, {}
+        return {"keeps_gaps": self.kept}, {"gaps": self.columns}
 
 
 class Rescaler:
@@ -161,8 +160,9 @@ def _values(x: Matrix) -> Array:
 def is_finite(x: Matrix) -> bool:
     values = _values(x)
     if len(values) <= _BLOCK:
-        return not _count_faults(values)
-    return not any(in_threads(_count_faults, [values[at] for at in blocks(len(values), _BLOCK)]))
+        return not _count_non_finite(values)
+    parts = [values[at] for at in blocks(len(values), _BLOCK)]
+    return not any(in_threads(_count_non_finite, parts))
 
 
 def refuse_unless_finite(x: Matrix) -> None:
@@ -203,11 +203,11 @@ def _fault(value: float) -> str:
 
 
 @jit
-def _count_faults(values: Array) -> int:
-    faults = 0
+def _count_non_finite(values: Array) -> int:
+    count = 0
     for entry in range(len(values)):
-        faults += not abs(values[entry]) < np.inf
-    return faults
+        count += not abs(values[entry]) < np.inf
+    return count
 
 
 @jit

@@ -35,7 +35,10 @@ _LARGEST_SCORE = 4.0
 
 
 class Splines(NamedTuple):
-    """Score i is (x[features[i]] - centers[i]) × factors[i]. Pieces are made before clipping."""
+    """The centre, the scale and the knots of each number.
+
+    Score i is (x[features[i]] - centers[i]) × factors[i]. Pieces are made before it is clipped.
+    """
 
     features: Array  # (numbers,) int64, ascending
     centers: Array
@@ -63,9 +66,7 @@ class Splines(NamedTuple):
 
     @classmethod
     def restore(cls, stored: Stored, width: int) -> Self:
-        features, lows = stored.array("features", np.int64), stored.array("lows", np.float64)
-        bounded = np.clip([-1, *features, width], -1, width)
-        stored.require((np.diff(bounded) > 0).all(), "features")
+        features, lows = stored.positions("features", width), stored.array("lows", np.float64)
         firsts = stored.array("firsts", np.int64, len(features) + 1)
         is_ordered = (firsts[:-1] <= firsts[1:]).all()
         stored.require(is_ordered and firsts[0] == 0 and firsts[-1] == len(lows), "firsts")

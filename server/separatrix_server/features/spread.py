@@ -3,7 +3,7 @@
 import numpy as np
 
 from separatrix_server.learning.schema import Schema
-from separatrix_server.numerics.arrays import Array, Matrix
+from separatrix_server.numerics.arrays import Array, Matrix, dense
 
 # All are round figures. The note is only advice, and changes no model.
 _RATIO = 10  # of two deviations: the narrow column then adds a hundredth to a squared distance
@@ -47,8 +47,7 @@ def _spreads(x: Matrix, schema: Schema) -> dict[int | str, float]:
             for feature in _common_features(sample).tolist()
             if feature not in schema.flags
         }
-    chosen = sample[:, list(names)]
-    values = chosen if isinstance(chosen, np.ndarray) else chosen.toarray()
+    values = dense(sample[:, list(names)])
     with np.errstate(over="ignore", invalid="ignore"):
         deviations = (values - values[0]).std(axis=0, dtype=np.float64)
     return spreads | dict(zip(names.values(), deviations.tolist(), strict=True))

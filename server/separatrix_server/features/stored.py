@@ -26,7 +26,7 @@ def packed_lines(lines: Sequence[str]) -> Array:
 
 @dataclass(frozen=True, slots=True)
 class Stored:
-    """Hands out only what has the type and shape asked for."""
+    """One part of a stored model. It gives only what has the type and shape that is asked for."""
 
     settings: object
     arrays: Mapping[str, Array]
@@ -68,6 +68,14 @@ class Stored:
             name,
         )
         return read_only(np.ascontiguousarray(array))
+
+    def positions(self, name: str, width: int) -> Array:
+        """Distinct ascending int64 positions in a row of this width."""
+        positions = self.array(name, np.int64)
+        # Clipped, so that no difference overflows.
+        steps = np.diff(positions.clip(-1, width), prepend=-1, append=width)
+        self.require((steps > 0).all(), name)
+        return positions
 
     def lines(self, name: str) -> list[str]:
         """What `packed_lines` was given."""

@@ -17,10 +17,8 @@ from separatrix_server.features.assembly import (
     sparse_matrix,
 )
 from separatrix_server.features.codecs.catalog import fit_codec, restore_codec
-from separatrix_server.features.codecs.categories import CategoryCodec
 from separatrix_server.features.codecs.codec import Codec, EncodedColumn
 from separatrix_server.features.codecs.numbers import NumberCodec
-from separatrix_server.features.codecs.sentences import SentenceCodec
 from separatrix_server.features.column_reader import BadCell, ColumnReader, refuse_absent
 from separatrix_server.features.column_types import column_positions, settle_columns
 from separatrix_server.features.encoder import (
@@ -63,11 +61,11 @@ class Field(NamedTuple):
 def _schema(fields: Sequence[Field], features: int) -> Schema:
     columns, gaps, flags, start = [], [], {}, 0
     scaling = np.zeros(features), np.ones(features)
-    for at, (name, word, codec) in enumerate(fields):
+    for at, (name, column_type, codec) in enumerate(fields):
         if codec is None:
-            columns.append(ColumnSchema(name, word, 0))
+            columns.append(ColumnSchema(name, column_type, 0))
             continue
-        columns.append(ColumnSchema(name, word, codec.width, codec.values, codec.parts))
+        columns.append(ColumnSchema(name, column_type, codec.width, codec.values, codec.parts))
         gaps += [start + gap for gap in codec.gaps]
         if FLAG in codec.parts:
             flags[start + codec.parts.index(FLAG)] = at
@@ -80,10 +78,10 @@ def _schema(fields: Sequence[Field], features: int) -> Schema:
 def _is_sparse(fields: Sequence[Field], takes: Sequence[Native]) -> bool:
     """Whether so many features are 0 that sparse rows are smaller and faster."""
     width = dense_width = 0
-    for _, word, codec in fields:
+    for _, column_type, codec in fields:
         if codec:
             width += codec.width
-            is_narrow = word == "category" and "categories" in takes
+            is_narrow = column_type == "category" and "categories" in takes
             dense_width += codec.width if is_narrow else codec.dense_width
     return "sparse" in takes and width > max(32, 4 * dense_width)
 
@@ -93,6 +91,7 @@ class TableEncoder(Encoder):
 
     def __init__(self, fields: Sequence[Field], sparse: bool, scaled: bool) -> None:
         self._fields, self._sparse, self._scaled = fields, sparse, scaled
+        self._used = [at for at, field in enumerate(fields) if field.codec]
         self._names = [field.name for field in fields if field.codec]
         self._codecs = [field.codec for field in fields if field.codec]
         *self._offsets, self.features = accumulate((c.width for c in self._codecs), initial=0)
@@ -104,9 +103,9 @@ class TableEncoder(Encoder):
         has_others = len(texts) < len(self._codecs) and all(text.is_optional for text in texts)
         self._has_text, self._unsure_from = bool(texts), len(texts) + has_others
         self.sentence_encoders = {
-            at: field.codec.sentence_encoder
-            for at, field in enumerate(fields)
-            if isinstance(field.codec, SentenceCodec)
+            at: codec.sentence_encoder
+            for at, codec in zip(self._used, self._codecs, strict=True)
+            if codec.sentence_encoder
         }
         unused = [field.name for field in fields if not field.codec]
         find = _text_position if len(self._codecs) == len(texts) == 1 else column_positions
@@ -116,9 +115,7 @@ class TableEncoder(Encoder):
     @classmethod
     def fit(cls, table: Table, training: Training) -> tuple[Self, Matrix, list[str]]:
         options, count = training.options, table.shape[0]
-        readings = options.readings or settle_columns(
-            [ColumnReader(column) for column in table.columns], options.columns
-        )
+        readings = options.readings or settle_columns(table, options.columns)
         pairs = zip(table.columns, readings, strict=True)
         readers = [ColumnReader(column, reading.spelling) for column, reading in pairs]
         columns = list(zip(readers, readings, strict=True))
@@ -136,11 +133,10 @@ class TableEncoder(Encoder):
         fields = []
         for index, settings in enumerate(stored.value("columns", list)):
             part = Stored(settings, stored.arrays, f"{index}.", stored.find_encoder)
-            name, word = part.value("name", str), part.choice("type", COLUMN_TYPES)
+            name, column_type = part.value("name", str), part.choice("type", COLUMN_TYPES)
             part.require(not any("\ud800" <= letter <= "\udfff" for letter in name), "name")
-            fields.append(
-                Field(name, word, None if word == "ignore" else restore_codec(word, part))
-            )
+            codec = None if column_type == "ignore" else restore_codec(column_type, part)
+            fields.append(Field(name, column_type, codec))
         encoder = cls(fields, stored.value("sparse", bool), stored.value("scaled", bool))
         names = {field.name for field in fields}
         stored.require(0 < encoder.features < 2**31 and len(names) == len(fields), "columns")
@@ -148,9 +144,9 @@ class TableEncoder(Encoder):
 
     def state(self) -> State:
         columns, arrays = [], {}
-        for index, (name, word, codec) in enumerate(self._fields):
+        for index, (name, column_type, codec) in enumerate(self._fields):
             settings, own = codec.state() if codec else ({}, {})
-            columns.append({"name": name, "type": word, **settings})
+            columns.append({"name": name, "type": column_type, **settings})
             arrays.update({f"{index}.{key}": array for key, array in own.items()})
         layout = {"form": "table", "sparse": self._sparse, "scaled": self._scaled}
         return layout | {"columns": columns}, arrays
@@ -187,41 +183,35 @@ class TableEncoder(Encoder):
         unsure = unreadable >= self._unsure_from
         return encoded._replace(unreadable=int(unreadable.sum()), unsure=unsure)
 
+    def _used_columns(self, table: Table) -> dict[int, Column]:
+        """The table's column for each codec, by its position in the schema."""
+        positions = self._positions(tuple([column.name for column in table.columns]))
+        return {at: table.columns[sent] for at, sent in zip(self._used, positions, strict=True)}
+
     def extended(self, rows: Rows) -> tuple[Encoder, Array]:
         if not isinstance(rows, Table):
             return super().extended(rows)
-        positions = iter(self._positions(tuple(column.name for column in rows.columns)))
-        fields, places = [], np.arange(self.features)
-        for field, start in zip(self._fields, self.schema.starts, strict=True):
-            if old := field.codec:
-                new = old.extended(ColumnReader(rows.columns[next(positions)]))
-                places[start + len(old.values) :] += new.width - old.width
-                field = field._replace(codec=new)
-            fields.append(field)
+        fields, places = list(self._fields), np.arange(self.features)
+        for (at, column), old in zip(self._used_columns(rows).items(), self._codecs, strict=True):
+            new = old.extended(ColumnReader(column))
+            places[self.schema.starts[at] + len(old.values) :] += new.width - old.width
+            fields[at] = fields[at]._replace(codec=new)
         return TableEncoder(fields, self._sparse, self._scaled), places
 
     def read(self, rows: Rows) -> dict[int, Cells]:
-        sent = (rows if isinstance(rows, Table) else self._named(rows)).columns
-        used = [at for at, field in enumerate(self._fields) if field.codec]
-        positions = self._positions(tuple([column.name for column in sent]))
-        return {
-            at: _cells(ColumnReader(sent[position]), codec, self.schema.columns[at])
-            for at, position, codec in zip(used, positions, self._codecs, strict=True)
-        }
+        columns = self._used_columns(rows if isinstance(rows, Table) else self._named(rows))
+        pairs = zip(columns.items(), self._codecs, strict=True)
+        return {at: codec.read(ColumnReader(column)) for (at, column), codec in pairs}
 
     def text_columns(self, rows: Rows) -> dict[int, Column]:
-        if not isinstance(rows, Table):
-            return {}
-        used = [at for at, field in enumerate(self._fields) if field.codec]
-        pairs = zip(used, self._positions(tuple(c.name for c in rows.columns)), strict=True)
-        return {at: rows.columns[sent] for at, sent in pairs if self._fields[at].type == "text"}
+        columns = self._used_columns(rows) if isinstance(rows, Table) else {}
+        return {at: column for at, column in columns.items() if self._fields[at].type == "text"}
 
     def row_bytes(self, rows: Rows) -> int:
         values = self.inputs
         if isinstance(rows, Table):
-            positions = self._positions(tuple(column.name for column in rows.columns))
-            pairs = zip(self._codecs, positions, strict=True)
-            values = sum(codec.most_values(rows.columns[at]) for codec, at in pairs)
+            pairs = zip(self._codecs, self._used_columns(rows).values(), strict=True)
+            values = sum(codec.most_values(column) for codec, column in pairs)
         # A value and its index take 12 bytes, and are held up to four times on the way.
         return 48 * values + (0 if self._sparse else 8 * self.features)
 
@@ -282,17 +272,6 @@ class TableEncoder(Encoder):
         return Table(tuple(Column(c.name, "number", v.astype(np.float64)) for c, v in pairs))
 
 
-def _cells(reader: ColumnReader, codec: Codec, column: ColumnSchema) -> Cells:
-    if isinstance(codec, NumberCodec):
-        return Cells(reader.numbers(codec.kind, codec.spelling).ravel())
-    if column.type == "vector":
-        return Cells(reader.vectors(column.length))
-    texts, codes = reader.distinct
-    if isinstance(codec, CategoryCodec):
-        return Cells(codes, texts, np.fromiter(map(codec.index_of, texts), np.int32, len(texts)))
-    return Cells(codes, texts)
-
-
 def _text_position(wanted: Sequence[str], names: Sequence[str], unused: Sequence[str]) -> list[int]:
     """Where the one column of a model of text is. Plain strings have no name of their own."""
     if len(names) == 1 and PLAIN_TEXT in (wanted[0], names[0]) and names[0] not in unused:
@@ -305,15 +284,17 @@ def _each(task: Callable[[T], R], columns: Sequence[T], rows: int) -> list[R]:
 
 
 def _fit_field(column: tuple[ColumnReader, Reading], training: Training) -> Field:
-    reader, (word, _, _) = column
+    reader, (column_type, _, _) = column
     name = reader.column.name
+    if column_type == "ignore":
+        return Field(name, column_type, None)
     try:
-        return Field(name, word, None if word == "ignore" else fit_codec(word, reader, training))
+        return Field(name, column_type, fit_codec(column_type, reader, training))
     except InvalidInput as error:
         is_given = normal_name(name) in map(normal_name, training.options.columns)
         if is_given or reader.column.kind != "string":
             raise
         raise InvalidInput(
-            f"{error}. If this is not a column of {word}s, give it a type in `columns`. If that "
-            "spells a gap, list it in `missing`"
+            f"{error}. If this is not a column of {column_type}s, give it a type in `columns`. "
+            "If that spells a gap, list it in `missing`"
         ) from None

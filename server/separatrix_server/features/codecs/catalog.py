@@ -23,18 +23,18 @@ _CODECS: dict[str, type[Codec]] = {
 }
 
 
-def fit_codec(word: ColumnType, reader: ColumnReader, training: Training) -> Codec:
-    if word == "category" and needs_rates(reader, training):
+def fit_codec(column_type: ColumnType, reader: ColumnReader, training: Training) -> Codec:
+    if column_type == "category" and needs_rates(reader, training):
         return CategoryRateCodec.fit(reader, training)
-    if word == "text" and training.options.text_of(reader.column.name).encoder:
+    if column_type == "text" and training.options.text_of(reader.column.name).encoder:
         return SentenceCodec.fit(reader, training)
-    return _CODECS[word].fit(reader, training)
+    return _CODECS[column_type].fit(reader, training)
 
 
-def restore_codec(word: ColumnType, stored: Stored) -> Codec:
-    if word == "category" and stored.has("codec"):
+def restore_codec(column_type: ColumnType, stored: Stored) -> Codec:
+    if column_type == "category" and stored.has("codec"):
         stored.choice("codec", ("rates",))
         return CategoryRateCodec.restore(stored)
-    if word == "text" and stored.has("sentence_encoder"):
+    if column_type == "text" and stored.has("sentence_encoder"):
         return SentenceCodec.restore(stored)
-    return _CODECS[word].restore(stored)
+    return _CODECS[column_type].restore(stored)

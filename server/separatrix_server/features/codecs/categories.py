@@ -10,9 +10,9 @@ from separatrix.table import Column
 from separatrix_server.features.assembly import FeatureLists, Lookup
 from separatrix_server.features.codecs.codec import Codec, EncodedColumn
 from separatrix_server.features.column_reader import ColumnReader, text_at
-from separatrix_server.features.encoder import State, Training
+from separatrix_server.features.encoder import Cells, State, Training
 from separatrix_server.features.stored import Stored, packed
-from separatrix_server.numerics.arrays import read_only
+from separatrix_server.numerics.arrays import Array, read_only
 
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _PADDED = re.compile(r"(-?\d+\.\d*[1-9])0+")
@@ -64,9 +64,16 @@ class CategoryCodec(Codec):
         key = _key(text)
         return features.get(key if key in features else _without_zeros(_PADDED, key), _UNSEEN)
 
+    def indices_of(self, texts: list[str]) -> Array:
+        return np.fromiter(map(self.index_of, texts), np.int32, len(texts))
+
+    def read(self, reader: ColumnReader) -> Cells:
+        texts, codes = reader.distinct
+        return Cells(codes, texts, self.indices_of(texts))
+
     def encode(self, reader: ColumnReader) -> EncodedColumn:
         texts, codes = reader.distinct
-        features = np.fromiter(map(self.index_of, texts), np.int32, len(texts))
+        features = self.indices_of(texts)
         seen = features != _UNSEEN
         starts = np.append(0, np.cumsum(seen))
         lookup = Lookup(read_only(codes), starts, features[seen], np.ones(starts[-1]))

@@ -87,7 +87,7 @@ def _class_groups(class_names: Sequence[str]) -> tuple[list[Array], list[str]]:
     return groupings, [f"rate of class group {number + 1}" for number in range(rates)]
 
 
-class _Tally:
+class _LabelCounts:
     """Counts the labels of one column's training rows, value by value."""
 
     def __init__(self, codes: Array, values: int, training: Training) -> None:
@@ -116,9 +116,8 @@ class _Tally:
             shares = np.bincount(groups, self._shares)
             cells = groups[y]
             cells += codes * np.int64(len(shares))
-            sums = np.bincount(cells, weight, len(self._ranks) * len(shares)).reshape(
-                -1, len(shares)
-            )
+            sums = np.bincount(cells, weight, len(self._ranks) * len(shares))
+            sums = sums.reshape(-1, len(shares))
             sums[self._common] = 0
             rates.append((sums + _SMOOTHING * shares) / (sums.sum(1, keepdims=True) + _SMOOTHING))
         return np.column_stack([self._ranks, np.hstack(rates)[:, self._first :]]).astype(np.float32)
@@ -144,8 +143,8 @@ class CategoryRateCodec(CategoryCodec):
     @classmethod
     def fit(cls, reader: ColumnReader, training: Training) -> Self:
         codec = super().fit(reader, training)
-        tally = _Tally(codec._codes(reader), len(codec.values), training)
-        return codec._with_table(tally.parts, tally.features(slice(None)))
+        counts = _LabelCounts(codec._codes(reader), len(codec.values), training)
+        return codec._with_table(counts.parts, counts.features(slice(None)))
 
     @classmethod
     def restore(cls, stored: Stored) -> Self:
@@ -162,8 +161,7 @@ class CategoryRateCodec(CategoryCodec):
     def _codes(self, reader: ColumnReader) -> Array:
         """Each row's row of the table. That of a value never seen, -1, is wrapped round."""
         texts, codes = reader.distinct
-        places = np.fromiter(map(self.index_of, texts), np.int32, len(texts))
-        return (places % (len(self.values) + 1))[codes]
+        return (self.indices_of(texts) % (len(self.values) + 1))[codes]
 
     def encode(self, reader: ColumnReader) -> EncodedColumn:
         codes = self._codes(reader)
@@ -173,12 +171,12 @@ class CategoryRateCodec(CategoryCodec):
     def encode_training(self, reader: ColumnReader, training: Training) -> EncodedColumn:
         assert training.labels
         codes = self._codes(reader)
-        tally = _Tally(codes, len(self.values), training)
+        counts = _LabelCounts(codes, len(self.values), training)
         # The earliest rows of a time column are in no fold, and keep the overall shares.
-        features = tally.features(slice(0)).take(codes, axis=0)
+        features = counts.features(slice(0)).take(codes, axis=0)
         for source, target in _folds(training.labels.splitter):
             rows = np.flatnonzero(target)  # indices and `take` are several times faster than a mask
-            features[rows] = tally.features(source).take(codes.take(rows), axis=0)
+            features[rows] = counts.features(source).take(codes.take(rows), axis=0)
         return EncodedColumn(features)
 
     def encode_one(self, column: Column, row: int, offset: int, lists: FeatureLists) -> None:

@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 from separatrix.table import Column
 from separatrix_server.features.assembly import ColumnFeatures, FeatureLists
 from separatrix_server.features.column_reader import ColumnReader
-from separatrix_server.features.encoder import State, Training
+from separatrix_server.features.encoder import Cells, State, Training
+from separatrix_server.features.sentences.encoder import SentenceEncoder
 from separatrix_server.features.stored import Stored
 from separatrix_server.numerics.arrays import Array
 
@@ -29,6 +30,7 @@ class Codec(ABC):
     scaling: tuple[Array, Array] | None = None  # of the first features; the rest are not scaled
     keeps_gaps = False  # as in Encoder
     is_optional = True  # False for a text column that training rows seldom left empty
+    sentence_encoder: SentenceEncoder | None = None
 
     @property
     def dense_width(self) -> int:
@@ -56,6 +58,11 @@ class Codec(ABC):
     def encode_training(self, reader: ColumnReader, training: Training) -> EncodedColumn:
         """The rows that `fit` was given. No row's features may depend on its own label."""
         return self.encode(reader)
+
+    def read(self, reader: ColumnReader) -> Cells:
+        """The column in the caller's units, as `Encoder.read` gives it. By default, as texts."""
+        texts, codes = reader.distinct
+        return Cells(codes, texts)
 
     def extended(self, reader: ColumnReader) -> Self:
         """The codec with the new terms of an update, as features that follow those of `values`."""

@@ -140,7 +140,7 @@ class _Calendar(NamedTuple):
 
 
 class DateCodec(NumberCodec):
-    """The time is always scaled: seconds since 1970 would drown every other feature."""
+    """A time and its calendar. The time is always scaled, or it would drown other features."""
 
     kind = "date"
 

@@ -11,18 +11,12 @@ from separatrix.table import Column, ColumnKind
 from separatrix_server.features.assembly import FeatureLists
 from separatrix_server.features.codecs.codec import Codec, EncodedColumn
 from separatrix_server.features.column_reader import ColumnReader, text_at
-from separatrix_server.features.encoder import State, Training
-from separatrix_server.features.parsing import (
-    Spelling,
-    Unreadable,
-    read_cell,
-)
-from separatrix_server.features.rescaling import Marks, Rescaler
+from separatrix_server.features.encoder import Cells, State, Training
+from separatrix_server.features.parsing import Spelling, Unreadable, read_cell
+from separatrix_server.features.rescaling import STEPS, Marks, Rescaler
 from separatrix_server.features.stored import Stored
 from separatrix_server.learning.schema import FLAG
 from separatrix_server.numerics.arrays import Array
-
-_STEPS = ("fill", "shift", "factor")
 
 
 def read_numbers(reader: ColumnReader, kind: ColumnKind) -> Array:
@@ -54,7 +48,7 @@ class NumberCodec(Codec):
             stored.choice("day_first", (None, False, True)),
             stored.value("unit", str),
         )
-        steps = np.array([[stored.value(step, float)] for step in _STEPS])
+        steps = np.array([[stored.value(step, float)] for step in STEPS])
         stored.require(np.isfinite(steps).all(), "scale")
         fill, shift, factor = steps
         names = [stored.value("name", str)]
@@ -62,7 +56,10 @@ class NumberCodec(Codec):
 
     def state(self) -> State:
         marks, arrays = self._rescaler.marks.state()
-        return asdict(self.spelling) | dict(zip(_STEPS, self.steps, strict=True)) | marks, arrays
+        return asdict(self.spelling) | dict(zip(STEPS, self.steps, strict=True)) | marks, arrays
+
+    def read(self, reader: ColumnReader) -> Cells:
+        return Cells(reader.numbers(self.kind, self.spelling).ravel())
 
     def encode(self, reader: ColumnReader) -> EncodedColumn:
         x, filled, *_ = self._rescaler.apply(reader.numbers(self.kind, self.spelling))
@@ -84,10 +81,8 @@ class NumberCodec(Codec):
             return math.isfinite(value)
         lists.filled += 1
         value = (fill - shift) * factor
-        features = (
-            [math.nan] if self._rescaler.marks.kept else [value, 1.0][: self._rescaler.features]
-        )
-        lists.add_run(offset, np.array(features))
+        features = [math.nan] if self._rescaler.marks.kept else [value, 1.0]
+        lists.add_run(offset, np.array(features[: self._rescaler.features]))
         return math.isfinite(value)
 
     def _read_one(self, column: Column, row: int) -> float:

@@ -43,7 +43,7 @@ _TEXT_SHIFT, _UNKNOWN = 44, 1 << 43
 
 
 class _Vectors(NamedTuple):
-    """Some texts' features."""
+    """Some texts' features, one text after another."""
 
     sizes: Array  # (texts,) how many each has
     features: Array
@@ -64,7 +64,7 @@ class _Rules:
 
 
 class TextCodec(Codec):
-    """Features are in the order of their terms' hashes, and then of those that updates added."""
+    """A vocabulary and its weights. Terms are ordered by hash, and those of updates follow."""
 
     def __init__(self, hashes: Array, names: list[str], idf: Array, rules: _Rules) -> None:
         self.hashes, self.values, self.idf = read_only(hashes), names, read_only(idf)
@@ -85,10 +85,8 @@ class TextCodec(Codec):
 
     @classmethod
     def fit(cls, reader: ColumnReader, training: Training) -> Self:
-        asked, totals = (
-            training.options.text_of(reader.column.name),
-            reader.weights(training.weight),
-        )
+        asked = training.options.text_of(reader.column.name)
+        totals = reader.weights(training.weight)
         is_empty = [not text or text.isspace() for text in reader.distinct.texts]
         rules = _Rules(
             asked.weighting,

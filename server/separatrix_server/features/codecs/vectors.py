@@ -13,14 +13,12 @@ from separatrix_server.errors import InvalidInput
 from separatrix_server.features.assembly import FeatureLists
 from separatrix_server.features.codecs.codec import Codec, EncodedColumn
 from separatrix_server.features.column_reader import BadCell, ColumnReader
-from separatrix_server.features.encoder import MAX_VALUES, State, Training
-from separatrix_server.features.rescaling import Marks, Rescaler, refuse_infinity, scaling
+from separatrix_server.features.encoder import MAX_VALUES, Cells, State, Training
+from separatrix_server.features.rescaling import STEPS, Marks, Rescaler, refuse_infinity, scaling
 from separatrix_server.features.stored import Stored
 from separatrix_server.learning.schema import FLAG
 from separatrix_server.numerics.arrays import Array, read_only
 from separatrix_server.numerics.moments import row_blocks
-
-_STEPS = ("fill", "shift", "factor")
 
 
 def _means(x: Array, weight: Array | None) -> Array:
@@ -65,12 +63,15 @@ class VectorCodec(Codec):
     def restore(cls, stored: Stored) -> Self:
         length = len(stored.array("fill", np.float64))
         stored.require(length, "fill")
-        fill, shift, factor = (stored.array(step, np.float64, length) for step in _STEPS)
+        fill, shift, factor = (stored.array(step, np.float64, length) for step in STEPS)
         return cls(stored.value("name", str), fill, shift, factor, Marks.restore(stored, length))
 
     def state(self) -> State:
         settings, arrays = self._rescaler.marks.state()
-        return settings, arrays | {step: getattr(self._rescaler, step) for step in _STEPS}
+        return settings, arrays | {step: getattr(self._rescaler, step) for step in STEPS}
+
+    def read(self, reader: ColumnReader) -> Cells:
+        return Cells(reader.vectors(self._length))
 
     def encode(self, reader: ColumnReader) -> EncodedColumn:
         """A vector with gaps counts as one missing value."""

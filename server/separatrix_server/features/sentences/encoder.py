@@ -56,7 +56,7 @@ class _Remembered(NamedTuple):
 
 
 class SentenceEncoder:
-    """All that have one digest share one loaded network, for as long as any of them lives."""
+    """A handle on a pretrained network. Handles with one digest share one loaded copy."""
 
     def __init__(
         self, digest: str, settings: SentenceSettings, size: int, read: Callable[[], Parts]

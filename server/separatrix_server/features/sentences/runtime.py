@@ -64,7 +64,7 @@ def _session(graph: bytes) -> onnxruntime.InferenceSession:
 
 
 class Runtime:
-    """Many threads may call it."""
+    """A loaded tokenizer and network, which many threads may call."""
 
     def __init__(self, parts: Parts) -> None:
         self._settings = settings = parts.settings
