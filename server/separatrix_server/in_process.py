@@ -1,8 +1,9 @@
 """An exported version that answers in the caller's own process, as a server would."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial, wraps
+from itertools import chain
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -27,9 +28,9 @@ from separatrix_server.errors import Refusal, code_of
 from separatrix_server.features.encoder import Rows
 from separatrix_server.numerics.arrays import Array, as_matrix
 from separatrix_server.numerics.threads import ThreadExecutor, blocks, thread_count
-from separatrix_server.predictor.blocks import joined, map_blocks, map_costly_blocks
+from separatrix_server.predictor.blocks import joined, map_costly_blocks, row_needs
 from separatrix_server.predictor.files import Arrays, Metadata, read_arrays, reading, unpack_export
-from separatrix_server.predictor.predictor import Answer
+from separatrix_server.predictor.predictor import Answer, empty_projection
 from separatrix_server.predictor.reasons.explainer import Explainer
 from separatrix_server.predictor.top import answer_with_top, top_count
 from separatrix_server.storage.examples import decode_rows, refuse_infinite
@@ -42,9 +43,8 @@ from separatrix_server.training.versions import (
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# A thread takes a share of the rows at a time. Both bounds are round figures, in the unit of
-# `row_cost`: less work than the first is not worth handing over, and more than the second would
-# keep Ctrl-C waiting.
+# Both bounds are round figures, in the unit of `row_cost`: less work than the first is not worth
+# handing to a thread, and more than the second would keep Ctrl-C waiting.
 _LEAST_SHARE_COST, _MOST_SHARE_COST = 2e6, 2e9
 _MOST_SHARE_VALUES = 2**21  # which are copied if their type or layout is not the predictor's
 _COST_FOR_EACH_VALUE = 8
@@ -85,6 +85,33 @@ def _as_received(rows: CallerRows) -> Rows:
     return as_matrix(rows.astype(wire_dtype(rows.dtype), copy=False))
 
 
+def _map_on_all_cores(
+    rows: CallerRows,
+    row_cost: float,
+    needs: Callable[[Rows], tuple[float, int]],
+    task: Callable[[Rows, int], T],
+) -> list[T]:
+    """`task(block, first_row)` for consecutive blocks. A thread takes a share of the rows.
+
+    `row_cost` sizes the shares, and `needs`, which is as `row_needs`, sizes a share's blocks.
+    """
+    if not isinstance(rows, np.ndarray):
+        _as_received(rows)  # a refusal then counts the rows from the first of all
+    count, width = rows.shape
+    values = len(rows.values) / count + 1 if isinstance(rows, Csr) else width
+    row_cost += _COST_FOR_EACH_VALUE * values
+    size = max(-(-count // thread_count()), _LEAST_SHARE_COST / row_cost)
+    size = min(size, _MOST_SHARE_COST / row_cost, _MOST_SHARE_VALUES / values)
+
+    def map_share(at: slice) -> list[T]:
+        part = part_of(rows, at)
+        share = part if isinstance(part, Table) else _as_received(part)
+        results = map_costly_blocks(share, *needs(share), lambda b, row: task(b, at.start + row))
+        return list(results)
+
+    return list(chain.from_iterable(ThreadExecutor().map(map_share, blocks(count, int(size)))))
+
+
 class LoadedModel:
     """The client's prediction calls, for one version. Threads may share it, and it pickles."""
 
@@ -107,44 +134,25 @@ class LoadedModel:
     def __repr__(self) -> str:
         return f"<LoadedModel {self.name}>"
 
-    def _in_shares(
-        self, rows: CallerRows, row_cost: float, task: Callable[[Rows, int], list[T]]
-    ) -> Iterator[T]:
-        """What `task(share, first_row)` lists for consecutive shares of the rows, on all cores."""
-        if not isinstance(rows, np.ndarray):
-            _as_received(rows)  # a refusal then counts the rows from the first of all
-        count, width = rows.shape
-        values = len(rows.values) / count + 1 if isinstance(rows, Csr) else width
-        row_cost += _COST_FOR_EACH_VALUE * values
-        size = max(-(-count // thread_count()), _LEAST_SHARE_COST / row_cost)
-        size = min(size, _MOST_SHARE_COST / row_cost, _MOST_SHARE_VALUES / values)
-
-        def work(share: slice) -> list[T]:
-            part = part_of(rows, share)
-            return task(part if isinstance(part, Table) else _as_received(part), share.start)
-
-        for results in ThreadExecutor().map(work, blocks(count, int(size))):
-            yield from results
+    def _map(self, rows: CallerRows, task: Callable[[Rows, int], T]) -> list[T]:
+        """`_map_on_all_cores` for a task that takes about as long as an answer."""
+        predictor = self.predictor
+        cost = predictor.row_cost + predictor.encoding_cost
+        return _map_on_all_cores(rows, cost, partial(row_needs, predictor), task)
 
     def _answer(self, X: Any, scores: bool, probabilities: bool, top: int = 0) -> Answer:
         predictor = self.predictor
         if (rows := _caller_rows(X)) is None:
             return self._no_answers(scores, probabilities, top)
 
-        def answer(first_row: int, block: Rows, start: int) -> Answer:
+        def answer(block: Rows, first_row: int) -> Answer:
             if top:
-                return answer_with_top(
-                    predictor, block, scores, probabilities, top, first_row + start
-                )
-            return predictor.answer(block, scores, probabilities, first_row + start)
-
-        def answer_share(share: Rows, first_row: int) -> list[Answer]:
-            return list(map_blocks(predictor, share, partial(answer, first_row)))
+                return answer_with_top(predictor, block, scores, probabilities, top, first_row)
+            return predictor.answer(block, scores, probabilities, first_row)
 
         if rows.shape[0] == 1:
-            return answer(0, _as_received(rows), 0)
-        cost = predictor.row_cost + predictor.encoding_cost
-        return Answer(*joined(list(self._in_shares(rows, cost, answer_share))))
+            return answer(_as_received(rows), 0)
+        return Answer(*joined(self._map(rows, answer)))
 
     def _no_answers(self, scores: bool, probabilities: bool, top: int) -> Answer:
         figures, top = np.empty((0, len(self.classes) or 1)), top_count(self.predictor, top)
@@ -212,15 +220,14 @@ class LoadedModel:
             return Reasons.of_no_rows(self.record)
         explainer = Explainer(self.predictor)
 
-        def explain_share(share: Rows, first_row: int) -> list[ExplainResponse]:
-            def explain(block: Rows, start: int) -> ExplainResponse:
-                at = first_row + start
-                return explain_reply(self, [explainer.explain(block, at)], with_columns=not at)
+        def needs(share: Rows) -> tuple[float, int]:
+            return explainer.row_cost, explainer.row_bytes(share)
 
-            cost, size = explainer.row_cost, explainer.row_bytes(share)
-            return list(map_costly_blocks(share, cost, size, explain, lambda: None))
+        def explain(block: Rows, first_row: int) -> ExplainResponse:
+            reasons = explainer.explain(block, first_row)
+            return explain_reply(self, [reasons], with_columns=not first_row)
 
-        return Reasons.decode(list(self._in_shares(rows, explainer.row_cost, explain_share)))
+        return Reasons.decode(_map_on_all_cores(rows, explainer.row_cost, needs, explain))
 
     @property
     @_with_client_errors
@@ -232,19 +239,9 @@ class LoadedModel:
     @_with_client_errors
     def transform(self, X: Any) -> NDArray[np.float64]:
         """(rows, components): the projection of an LDA model."""
-        predictor = self.predictor
         if (rows := _caller_rows(X)) is None:
-            leaf = predictor.leaves()[0]
-            return leaf.model.project(as_matrix(np.zeros((1, leaf.encoder.features))))[:0]
-
-        def project_share(share: Rows, first_row: int) -> list[Array]:
-            def project(block: Rows, start: int) -> Array:
-                return predictor.project(block, first_row + start)[0]
-
-            return list(map_blocks(predictor, share, project))
-
-        cost = predictor.row_cost + predictor.encoding_cost
-        return _doubles(np.concatenate(list(self._in_shares(rows, cost, project_share))))
+            return empty_projection(self.predictor)
+        return _doubles(joined(self._map(rows, self.predictor.project))[0])
 
     @_with_client_errors
     def evaluate(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Evaluation:

@@ -1,4 +1,4 @@
-"""A blend, built here from trained versions, since nothing in the server trains one."""
+"""A blend that is built here from trained versions, so that its members and weights are known."""
 
 import json
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from separatrix_server.errors import InvalidInput
 from separatrix_server.features.origins import columns_of, is_term
+from separatrix_server.features.stored import Stored
 from separatrix_server.learning.schema import Schema
 from separatrix_server.learning.unassembled import Unassembled
 from separatrix_server.numerics.arrays import Array, Matrix, as_matrix
@@ -28,7 +28,10 @@ _SPARSE_COLUMNS = 256
 
 
 class Background(NamedTuple):
-    """The typical row is `means` at `features`, and 0 elsewhere. So its texts are empty."""
+    """The typical row and some synthetic ones.
+
+    The typical row is `means` at `features`, and 0 elsewhere. So its texts are empty.
+    """
 
     features: Array  # int64, ascending
     means: Array
@@ -123,40 +126,20 @@ def _mix_sparse(x: Matrix, donors: Array, schema: Schema, random: np.random.Gene
 
 def restore_background(arrays: Mapping[str, Array], width: int, takes_gaps: bool) -> Background:
     """The background whose `arrays` these are, checked for an encoding of so many features."""
-    features, means = arrays["features"], arrays["means"]
-    rows = arrays["rows"] if "rows" in arrays else _restore_sparse(arrays, width)
+    stored = Stored(None, arrays, part="summary of the training rows")
+    features = stored.positions("features", width)
+    means = stored.array("means", np.float64, len(features))
+    rows = arrays["rows"] if "rows" in arrays else _restore_sparse(stored, width)
     values = rows if isinstance(rows, np.ndarray) else rows.data
-    _require(
-        features.dtype == np.int64
-        and features.ndim == 1
-        and (np.diff(features, prepend=-1, append=width) > 0).all()
-        and _are_within(features, width)
-        and means.dtype == np.float64
-        and means.shape == features.shape
-        and np.isfinite(means).all()
-        and rows.shape[1:] == (width,)
-        and 0 < rows.shape[0] <= MOST_ROWS
-        and values.dtype.kind == "f"
-        and (np.isfinite(values) | (np.isnan(values) & takes_gaps)).all()
-    )
+    stored.require(rows.shape[1:] == (width,) and 0 < rows.shape[0] <= MOST_ROWS, "rows")
+    is_finite = np.isfinite(values) | (np.isnan(values) & takes_gaps)
+    stored.require(values.dtype.kind == "f" and is_finite.all(), "rows")
     return Background(features, means, as_matrix(rows))
 
 
-def _restore_sparse(arrays: Mapping[str, Array], width: int) -> csr_array:
-    values, indices, starts = arrays["values"], arrays["indices"], arrays["starts"]
-    _require(
-        indices.dtype == starts.dtype == np.int32
-        and _are_within(indices, width)
-        and _are_within(starts, indices.size + 1)
-        and (np.diff(starts) >= 0).all()
-    )
-    return csr_array((values, indices, starts), (len(starts) - 1, width))
-
-
-def _are_within(indices: Array, count: int) -> bool:
-    return bool(((indices >= 0) & (indices < count)).all())
-
-
-def _require(valid: object) -> None:
-    if not valid:
-        raise InvalidInput("its summary of the training rows is misshapen or not finite")
+def _restore_sparse(stored: Stored, width: int) -> csr_array:
+    indices, starts = stored.array("indices", np.int32), stored.array("starts", np.int32)
+    stored.require(((indices >= 0) & (indices < width)).all(), "indices")
+    steps = np.diff(starts.astype(np.int64), prepend=0, append=len(indices))
+    stored.require((steps >= 0).all(), "starts")
+    return csr_array((stored.arrays["values"], indices, starts), (len(starts) - 1, width))

@@ -35,7 +35,7 @@ def _add_logs(probabilities: Array, weight: float, total: Array) -> None:
 
 
 class Blend(Predictor):
-    """Its members have the same classes and take the same rows.
+    """Pools the probabilities of members that have the same classes and take the same rows.
 
     `weights` is (members,) float64, and `bias` has a float64 for each class that is learned.
     """

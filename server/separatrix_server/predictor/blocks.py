@@ -40,7 +40,7 @@ def map_costly_blocks(
     row_cost: float,
     row_bytes: int,
     task: Callable[[Rows, int], T],
-    before_each: Callable[[], None],
+    before_each: Callable[[], None] = lambda: None,
 ) -> Iterator[T]:
     """As `map_blocks`, for a task that takes so much work and memory for each row."""
     count = rows.shape[0]
@@ -60,11 +60,10 @@ def joined(blocks: Sequence[Sequence[Any]]) -> Sequence[Any]:
     """The fields of consecutive results as one: arrays are joined, and counts are summed."""
     if len(blocks) == 1:
         return blocks[0]
-    return [
-        np.concatenate(field)
-        if isinstance(field[0], np.ndarray)
-        else None
-        if field[0] is None
-        else sum(field)
-        for field in zip(*blocks, strict=True)
-    ]
+    return [_joined_field(field) for field in zip(*blocks, strict=True)]
+
+
+def _joined_field(parts: Sequence[Any]) -> Any:
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    return None if parts[0] is None else sum(parts)

@@ -67,7 +67,7 @@ def _calibrate(
 
 
 class Calibrate(Adjustment):
-    """The label is the class with the highest calibrated probability."""
+    """Applies the curves. The label is the class with the highest calibrated probability."""
 
     def __init__(self, then: Predictor, curves: Curves) -> None:
         super().__init__(then)

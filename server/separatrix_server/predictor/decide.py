@@ -14,7 +14,7 @@ NO_COSTS: Array = read_only(np.empty((0, 0)))
 
 
 class Rule(NamedTuple):
-    """With neither a positive class nor costs, a row keeps the label that it came with."""
+    """How a label is chosen. With neither a positive class nor costs, a row keeps its own."""
 
     positive: int = -1  # of two classes, the one to answer from a probability of `threshold` up
     threshold: float = 0.0

@@ -12,13 +12,15 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, cast
 
+import numpy as np
+
 from separatrix.table import Column, Table
 from separatrix_server.errors import InvalidInput, NotPossible
 from separatrix_server.features.encoder import Encoder, Rows
 from separatrix_server.features.sentences.encoder import SentenceEncoder
 from separatrix_server.learning.model import Model
 from separatrix_server.learning.schema import ColumnSchema
-from separatrix_server.numerics.arrays import Array, Matrix, row_slice
+from separatrix_server.numerics.arrays import Array, Matrix, as_matrix, row_slice
 from separatrix_server.numerics.softmax import softmax
 from separatrix_server.predictor.background import Background
 
@@ -159,6 +161,12 @@ class Adjustment(Predictor):
 
     def leaves(self, encoder: Encoder | None = None) -> list[Leaf]:
         return self.then.leaves(encoder)
+
+
+def empty_projection(predictor: Predictor) -> Array:
+    """The projection of no rows, which still has its width."""
+    leaf = predictor.leaves()[0]
+    return leaf.model.project(as_matrix(np.zeros((1, leaf.encoder.features))))[:0]
 
 
 def slice_rows(rows: Rows, block: slice) -> Rows:

@@ -22,7 +22,10 @@ def answer_with_top(
     top: int,
     first_row: int = 0,
 ) -> Answer:
-    """Ranked by probability, or by score if there is none. A tie goes to the earlier class."""
+    """An answer with each row's best classes, by probability or else by score.
+
+    A tie goes to the earlier class.
+    """
     if not len(predictor.classes):
         raise NotPossible("`top` is for classifiers, and this model predicts numbers", "NO_CLASSES")
     by_probability, top = predictor.has_probabilities, top_count(predictor, top)

@@ -9,8 +9,6 @@ from random import random
 from time import perf_counter
 from typing import TypeAlias
 
-import numpy as np
-
 from separatrix.v1.model_pb2 import Evaluation
 from separatrix_server.app.admission import Lane
 from separatrix_server.app.budget import Caller
@@ -41,10 +39,10 @@ from separatrix_server.blocking import about_to_block, this_thread
 from separatrix_server.errors import OverLimit, byte_count
 from separatrix_server.features.column_reader import BadCell
 from separatrix_server.features.encoder import Rows
-from separatrix_server.numerics.arrays import Array, as_matrix
+from separatrix_server.numerics.arrays import Array
 from separatrix_server.numerics.threads import blocks
 from separatrix_server.predictor.blocks import joined, map_blocks
-from separatrix_server.predictor.predictor import Answer, Predictor, slice_rows
+from separatrix_server.predictor.predictor import Answer, Predictor, empty_projection, slice_rows
 from separatrix_server.predictor.reasons.explainer import Explainer, Reasons
 from separatrix_server.settings import Settings
 from separatrix_server.storage.examples import LabelledRows
@@ -299,9 +297,8 @@ class Prediction:
 
     def transform(self, model: Loaded, rows: Rows | None, caller: Caller) -> tuple[Array, int, int]:
         """The projection, and how many values were filled and unseen. None is no rows."""
-        if rows is None:  # the projection still has its width
-            leaf = model.predictor.leaves()[0]
-            return leaf.model.project(as_matrix(np.zeros((1, leaf.encoder.features))))[:0], 0, 0
+        if rows is None:
+            return empty_projection(model.predictor), 0, 0
         project, count = model.predictor.project, rows.shape[0]
         size = count * project(slice_rows(rows, slice(0, 1)))[0].nbytes
         self._usage.note(model, rows, "projection")

@@ -38,7 +38,7 @@ _MOST_CLASSES_APART = 16  # more share their bins, since each has too few rows. 
 _PRIOR_ROWS = 2.0  # an offset from few rows shrinks, as if so many more had needed none
 
 
-def confidence_of(labels: Array, outputs: Array, are_probabilities: bool) -> Array:
+def _confidence(labels: Array, outputs: Array, are_probabilities: bool) -> Array:
     """The probability of each row's label, or else the lead of its best score over the next."""
     if are_probabilities:
         confidence: Array = outputs[np.arange(len(labels)), labels]
@@ -89,16 +89,14 @@ class AnswerProfile:
     ) -> Self:
         """From labels and outputs. The weights add up to the effective number of rows."""
         (labels, outputs), classes = answered, len(predictor.classes)
-        confidence = confidence_of(labels, outputs, predictor.has_probabilities)
+        confidence = _confidence(labels, outputs, predictor.has_probabilities)
         claimed, edges = confidence * predictor.has_probabilities, fit_edges(confidence[None])[0][0]
         groups = classes if classes <= _MOST_CLASSES_APART else 1
         group, shortfall = labels % groups, is_right - claimed
         offsets = np.full(groups, weight @ shortfall / weight.sum())
         offsets += _shrunk_means(group, shortfall - offsets[group], weight, groups)
-        cells, offsets = (
-            group * BINS + edges.searchsorted(confidence, "right"),
-            offsets.repeat(BINS),
-        )
+        cells = group * BINS + edges.searchsorted(confidence, "right")
+        offsets = offsets.repeat(BINS)
         offsets += _shrunk_means(cells, shortfall - offsets[cells], weight, len(offsets))
         sums = weight @ claimed, weight @ is_right
         counts = np.append(sums, np.bincount(labels, weight, classes))
@@ -140,7 +138,7 @@ class AnswerProfile:
         sums = [0.0, 0.0]
         if len(self.offsets):
             assert outputs is not None
-            confidence = confidence_of(labels, outputs, predictor.has_probabilities)
+            confidence = _confidence(labels, outputs, predictor.has_probabilities)
             group = labels % (len(self.offsets) // BINS)
             offsets = self.offsets[group * BINS + self.edges.searchsorted(confidence, "right")]
             claimed = confidence.sum() if predictor.has_probabilities else 0.0

@@ -21,8 +21,8 @@ def count(
     """
     profile = predictor.profile
     assert profile
-    counts, joined = np.zeros(profile.size), list(_joined(batches))
-    if not joined:
+    counts, merged = np.zeros(profile.size), list(_joined(batches))
+    if not merged:
         return counts
     has_probabilities, needs_outputs = predictor.has_probabilities, len(profile.answers.offsets) > 0
 
@@ -33,13 +33,13 @@ def count(
         return predictor.answer(block, not has_probabilities, has_probabilities)
 
     if not answers or (needs_outputs and any(outputs_of(own) is None for own in answers)):
-        answers = [own for rows in joined for own in map_blocks(predictor, rows, answer)]
+        answers = [own for rows in merged for own in map_blocks(predictor, rows, answer)]
     labels = np.concatenate([own.labels for own in answers])
     outputs = np.concatenate(list(map(outputs_of, answers))) if needs_outputs else None
     _, of_answers, of_inputs = profile.split(counts)
     with np.errstate(all="ignore"):  # the length of a row of huge values is infinite
         counts[0], of_answers[:] = len(labels), profile.answers.count(predictor, labels, outputs)
-        for rows in joined:
+        for rows in merged:
             of_inputs += profile.inputs.count(predictor, rows)
     return counts
 

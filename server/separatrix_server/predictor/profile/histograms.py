@@ -43,11 +43,8 @@ def fit_edges(values: Array) -> tuple[Array, Array]:
 def histograms(values: Array, edges: Array) -> Array:
     """The (series, SLOTS) counts of (series, rows) values."""
     counts = np.zeros((len(values), SLOTS))
-    _count(
-        np.require(values, np.float64, ["C", "W"]),
-        np.require(edges, np.float64, ["C", "W"]),
-        counts,
-    )
+    values, edges = (np.require(array, np.float64, ["C", "W"]) for array in (values, edges))
+    _count(values, edges, counts)
     return counts
 
 

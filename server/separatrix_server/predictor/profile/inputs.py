@@ -75,19 +75,19 @@ def _series(read: Matrix | dict[int, Cells], columns: Array, by: Mapping[int, Me
     return np.vstack(parts)
 
 
-def _spread(count: int, most: int) -> Array:
+def _evenly_spaced(count: int, most: int) -> Array:
     return np.arange(min(count, most)) * count // min(count, most)
 
 
 def _named_columns(columns: Sequence[ColumnSchema]) -> Array:
     used = np.flatnonzero([column.type != "ignore" for column in columns])
     series = sum(len(_roles(columns[at])) for at in used.tolist())
-    return used[_spread(len(used), len(used) * MOST_SERIES // series)]
+    return used[_evenly_spaced(len(used), len(used) * MOST_SERIES // series)]
 
 
 def _matrix_columns(x: Matrix) -> Array:
     if isinstance(x, np.ndarray) or x.shape[1] <= _MOST_SPARSE_COLUMNS:
-        return _spread(x.shape[1], MOST_SERIES)
+        return _evenly_spaced(x.shape[1], MOST_SERIES)
     columns, counts = np.unique(x.indices.astype(np.int64), return_counts=True)
     return np.sort(columns[np.argsort(-counts, kind="stable")[:_MOST_SPARSE_COLUMNS]])
 
@@ -137,10 +137,9 @@ class InputProfile:
 
     @classmethod
     def restore(cls, predictor: Predictor, stored: Stored) -> Self:
-        named, columns, measures = predictor.columns, stored.array("columns", np.int64), {}
-        bounded = np.clip([-1, *columns[: MOST_SERIES + 1], predictor.inputs], -1, predictor.inputs)
-        stored.require(len(columns) <= MOST_SERIES and (np.diff(bounded) > 0).all(), "columns")
-        stored.require(len(columns) or not named, "columns")
+        named, measures = predictor.columns, {}
+        columns = stored.positions("columns", predictor.inputs)
+        stored.require(bool(named) <= len(columns) <= MOST_SERIES, "columns")
         for at in columns.tolist() if named else ():
             stored.require(named[at].type != "ignore", "columns")
             if kind := MEASURES.get(named[at].type):

@@ -17,7 +17,7 @@ from separatrix_server.features.encoder import Cells
 from separatrix_server.features.stored import Stored, packed
 from separatrix_server.features.terms import OPENING, frequent_terms, scan
 from separatrix_server.learning.schema import ColumnSchema
-from separatrix_server.numerics.arrays import Array, Matrix
+from separatrix_server.numerics.arrays import Array, Matrix, dense
 from separatrix_server.predictor.profile.histograms import BINS
 
 Role: TypeAlias = Literal[
@@ -169,7 +169,7 @@ def _unit_rows(x: Array) -> tuple[Array, Array]:
 
 
 class VectorMeasure(Measure):
-    """The axes are the vectors' mean direction, and then near their principal ones."""
+    """A vector's length, and its cosines with the mean direction and near-principal axes."""
 
     roles, learns = ("norm", "direction", "direction", "direction", "direction"), True
 
@@ -211,7 +211,7 @@ WHOLE_ROW_ROLES: tuple[Role, ...] = ("norm", "nonzeros")
 def matrix_series(x: Matrix, columns: Array) -> Array:
     """These rising columns. If they are not all, the WHOLE_ROW_ROLES follow them."""
     if len(columns) == x.shape[1]:
-        return (x if isinstance(x, np.ndarray) else x.toarray()).T.astype(np.float64, order="C")
+        return dense(x).T.astype(np.float64, order="C")
     series = np.zeros((len(columns) + len(WHOLE_ROW_ROLES), x.shape[0]))
     if isinstance(x, csr_array):  # by hand, since scipy's indexing takes time in the width
         rows, values = np.arange(x.shape[0]).repeat(np.diff(x.indptr)), np.nan_to_num(x.data)

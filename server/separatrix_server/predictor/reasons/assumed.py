@@ -48,9 +48,8 @@ def _kept_rows(model: Model, features: int) -> Matrix | None:
     if model.kind == "linear":
         return _class_means(model, features)
     if model.kind == "presence":  # a feature is in the row of the class that it favours most
-        weights = (
-            arrays["weights"] if len(arrays["weights"]) > 1 else arrays["weights"] * [[-1], [1]]
-        )
+        weights = arrays["weights"]
+        weights = weights if len(weights) > 1 else weights * [[-1], [1]]
         above = 2 * float(model.settings["threshold"] or 0) + 1
         return np.where(weights == weights.max(axis=0), above, 0.0)
     return None

@@ -27,7 +27,7 @@ _ENTRY_BYTES = 96  # its three numbers, in the copies that are held at once
 
 
 class Reasons(NamedTuple):
-    """For each row, base + the sum of its contributions = its score."""
+    """Some rows' reasons. For each row, base + the sum of its contributions = its score."""
 
     labels: Array  # as in Answer
     base: Array

@@ -41,7 +41,7 @@ class Attribution(NamedTuple):
 
 
 class Method(ABC):
-    """It is made once for a version, and many threads call it."""
+    """A way to split scores among columns. It is made once for a version, for many threads."""
 
     row_cost: int  # roughly the work of explaining one row, in the unit of `Model.row_cost`
     row_entries: int  # how many entries a row gets, beside one for each feature that it stores

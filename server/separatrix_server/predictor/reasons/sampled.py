@@ -18,16 +18,11 @@ from scipy.sparse import csr_array
 
 from separatrix_server.features.encoder import Encoder
 from separatrix_server.features.origins import RowWords, columns_of, has_terms, is_term
-from separatrix_server.numerics.arrays import Array, Matrix, csr_view, read_only
+from separatrix_server.numerics.arrays import Array, Matrix, csr_view, dense, read_only
 from separatrix_server.numerics.threads import blocks
 from separatrix_server.predictor.background import MOST_ROWS, Background
 from separatrix_server.predictor.predictor import EncodedRows, Predictor
-from separatrix_server.predictor.reasons.method import (
-    Attribution,
-    Entries,
-    Method,
-    Words,
-)
+from separatrix_server.predictor.reasons.method import Attribution, Entries, Method, Words
 
 # These trade the sampling error for time, and are round figures. A row gets so much work, in the
 # unit of `row_cost`: some hundredths of a second. It gets fewer steps if they are enough, and at
@@ -50,8 +45,7 @@ class _Encoding(NamedTuple):
     @classmethod
     def of(cls, encoder: Encoder, background: Background) -> "_Encoding":
         features = np.intersect1d(background.features, Entries.of(background.rows).columns)
-        rows = background.rows[:, features]
-        rows = rows.astype(np.float64) if isinstance(rows, np.ndarray) else rows.toarray()
+        rows = dense(background.rows[:, features]).astype(np.float64)
         known = np.maximum((~np.isnan(rows)).sum(axis=0), 1)
         return cls(encoder, features, rows, np.nansum(rows / known, axis=0))
 
@@ -129,7 +123,7 @@ def _turns(players: int, step_cost: int) -> Array:
 
 
 class SampledMethod(Method):
-    """`backgrounds` has one for each of the leaves' encoders."""
+    """Credits players along random walks. `backgrounds` has one for each leaf's encoder."""
 
     row_cost = _ROW_WORK
 
