@@ -15,7 +15,7 @@ from separatrix_server.features.origins import columns_of, is_term
 from separatrix_server.features.stored import Stored
 from separatrix_server.learning.schema import Schema
 from separatrix_server.learning.unassembled import Unassembled
-from separatrix_server.numerics.arrays import Array, Matrix, as_matrix
+from separatrix_server.numerics.arrays import Array, Matrix, are_within, as_matrix
 
 # All are round figures, which trade the precision of the summary for the time of a fit and the
 # size of its file. Of large data only so many values are read, or so many rows if that is more.
@@ -139,7 +139,7 @@ def restore_background(arrays: Mapping[str, Array], width: int, takes_gaps: bool
 
 def _restore_sparse(stored: Stored, width: int) -> csr_array:
     indices, starts = stored.array("indices", np.int32), stored.array("starts", np.int32)
-    stored.require(((indices >= 0) & (indices < width)).all(), "indices")
+    stored.require(are_within(indices, 0, width - 1), "indices")
     steps = np.diff(starts.astype(np.int64), prepend=0, append=len(indices))
     stored.require((steps >= 0).all(), "starts")
     return csr_array((stored.arrays["values"], indices, starts), (len(starts) - 1, width))

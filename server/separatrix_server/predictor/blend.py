@@ -16,7 +16,7 @@ from separatrix_server.features.encoder import Encoder, Rows
 from separatrix_server.features.sentences.encoder import sharing_vectors
 from separatrix_server.learning.decisions import decide_by_scores
 from separatrix_server.learning.schema import ColumnSchema
-from separatrix_server.numerics.arrays import Array
+from separatrix_server.numerics.arrays import Array, are_within
 from separatrix_server.numerics.jit import jit_unmanaged
 from separatrix_server.numerics.softmax import softmax
 from separatrix_server.predictor.predictor import Answer, Leaf, Predictor
@@ -105,7 +105,7 @@ def member_prefix(index: int) -> str:
 def _check(members: Sequence[Predictor], weights: Array) -> None:
     if weights.dtype != np.float64 or weights.shape != (len(members),):
         raise InvalidInput("a blend needs one weight for each of its members")
-    if not (((weights >= 0) & (weights <= _MOST_WEIGHT)).all() and weights.any()):
+    if not (are_within(weights, 0, _MOST_WEIGHT) and weights.any()):
         raise InvalidInput(f"a blend's weights must be from 0 to {_MOST_WEIGHT:,.0f}, not all 0")
     if not all(member.has_probabilities and len(member.classes) for member in members):
         raise InvalidInput("each member of a blend must be a classifier with probabilities")

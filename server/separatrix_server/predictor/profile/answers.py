@@ -12,7 +12,7 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 import numpy as np
 
 from separatrix_server.features.stored import Stored
-from separatrix_server.numerics.arrays import Array
+from separatrix_server.numerics.arrays import Array, are_within
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.predictor.profile.histograms import (
     BINS,
@@ -111,7 +111,7 @@ class AnswerProfile:
         ranking = stored.array("ranking", np.float32)
         stored.require(0 <= rows <= MOST_ROWS and np.isfinite(median), "rows")
         if classes:
-            stored.require(((training >= 0) & (training <= 2 * rows)).all(), "training")
+            stored.require(are_within(training, 0, 2 * rows), "training")
         else:
             stored.require(is_histogram(training[None]), "training")
         is_calibrated = bool(classes) and basis != "rough"

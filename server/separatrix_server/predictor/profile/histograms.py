@@ -10,7 +10,7 @@ import sys
 
 import numpy as np
 
-from separatrix_server.numerics.arrays import Array
+from separatrix_server.numerics.arrays import Array, are_within
 from separatrix_server.numerics.jit import jit
 
 # A round figure. More bins would see finer changes, and every stored period would be larger.
@@ -52,7 +52,7 @@ def is_histogram(counts: Array) -> bool:
     """Whether stored (series, SLOTS) counts could be those of some rows."""
     sizes, rows = counts[:, :OCTAVES], counts[:, NONZERO].astype(np.float64)
     is_bounded = np.abs(counts[:, OCTAVES]) <= _MOST_OCTAVES * rows
-    return bool(((sizes >= 0) & (sizes <= MOST_ROWS)).all() and is_bounded.all())
+    return are_within(sizes, 0, MOST_ROWS) and bool(is_bounded.all())
 
 
 @jit

@@ -17,7 +17,7 @@ from separatrix_server.features.encoder import Cells
 from separatrix_server.features.stored import Stored, packed
 from separatrix_server.features.terms import OPENING, frequent_terms, scan
 from separatrix_server.learning.schema import ColumnSchema
-from separatrix_server.numerics.arrays import Array, Matrix, dense
+from separatrix_server.numerics.arrays import Array, Matrix, are_within, dense
 from separatrix_server.predictor.profile.histograms import BINS
 
 Role: TypeAlias = Literal[
@@ -86,8 +86,8 @@ class CategoryMeasure(Measure):
     @classmethod
     def restore(cls, column: ColumnSchema, stored: Stored) -> Self:
         common = stored.array("common", np.int32)
-        is_known = (common >= 0) & (common < len(column.values))
-        stored.require(len(common) <= OTHER and is_known.all(), "common")
+        is_known = are_within(common, 0, len(column.values) - 1)
+        stored.require(len(common) <= OTHER and is_known, "common")
         return cls(column, common)
 
     def arrays(self) -> dict[str, Array]:
@@ -138,8 +138,8 @@ class TextMeasure(Measure):
     def restore(cls, column: ColumnSchema, stored: Stored) -> Self:
         words, names = stored.array("words", np.int32), stored.words("names")
         keywords = stored.array("keywords", np.int32, len(names))
-        is_known = (keywords >= 0) & (keywords < len(words))
-        stored.require(len(names) <= NO_KEYWORD and is_known.all(), "keywords")
+        is_known = are_within(keywords, 0, len(words) - 1)
+        stored.require(len(names) <= NO_KEYWORD and is_known, "keywords")
         return cls(words, keywords, names)
 
     def arrays(self) -> dict[str, Array]:
