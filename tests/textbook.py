@@ -52,3 +52,8 @@ def workers_held(client, workers=4):
     finally:
         for job in reversed(endless):
             job.cancel()
+
+
+def noted(result, *words):
+    """Whether one note of a version or an evaluation has all these words."""
+    return any(all(word in note for word in words) for note in result.notes)

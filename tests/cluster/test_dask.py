@@ -53,7 +53,7 @@ def workers_of_parts(dask, fit):
     return result, {task["worker"] for task in tasks if "part" in task["key"]}
 
 
-# Each worker has to load an algorithm's compiled code, so only those of `SPREAD` are always run.
+# Each worker has to load an algorithm's compiled code, so only three are always run.
 @pytest.mark.parametrize(
     "algorithm",
     [
@@ -73,43 +73,63 @@ def sparse_blobs(rows, features, classes):
     return csr_array(x * (x > 0.5)), y
 
 
-SPREAD = {
-    "search": (lambda size: blobs(size * 600, distance=0.5), "logistic", {}, {"c": [0.01, 0.1, 1]}),
-    "pairs": (lambda size: blobs(size * 4000, 20, 6, distance=0.3), "svm", {}, None),
-    "trees": (
-        lambda size: blobs(size * 12_000, 16, distance=0.5),
-        "random_forest",
-        {"trees": 48},
-        None,
-    ),
-}
-SPREAD_SLOWLY = {
-    "perceptron": (
-        lambda size: blobs(size * 60_000, 50, 8, distance=0.3),
-        "perceptron",
-        {"multiclass": "ovo", "max_epochs": 30},
-        None,
-    ),
-    "linear_svm": (lambda size: sparse_blobs(size * 60_000, 100, 6), "linear_svm", {}, None),
-    "logistic": (lambda size: blobs(size * 400_000, 100, 10, distance=0.2), "logistic", {}, None),
-    "lda": (lambda size: blobs(size * 100_000, 500, distance=0.2), "lda", {}, None),
-}
-
-
-@pytest.mark.parametrize(
-    "case", [*SPREAD, *(pytest.param(case, marks=pytest.mark.slow) for case in SPREAD_SLOWLY)]
-)
-def test_parts_run_on_both_workers_and_give_the_local_model(dask, client, remote, name, case):
-    data, algorithm, params, search = (SPREAD | SPREAD_SLOWLY)[case]
-    options = {"algorithm": algorithm, "params": params, "search": search, "seed": 5}
-    # Parts are sent only if they take long enough, so a faster machine needs more rows.
-    for size in (1, 2, 4):
-        x, y = data(size)
-        model, workers = workers_of_parts(dask, partial(remote.train, name, x, y, **options))
+def assert_spread_and_same(dask, client, remote, name, data, algorithm, **options):
+    """`data` yields ever more rows, until their parts take long enough to reach both workers."""
+    for x, y in data:
+        fit = partial(remote.train, name, x, y, algorithm, seed=5, **options)
+        model, workers = workers_of_parts(dask, fit)
         if len(workers) == 2:
             break
     assert len(workers) == 2
-    assert_same_model(model, client.train(name, x, y, **options))
+    assert_same_model(model, client.train(name, x, y, algorithm, seed=5, **options))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "rows", "shape", "options"),
+    [
+        ("logistic", 600, {"distance": 0.5}, {"search": {"c": [0.01, 0.1, 1]}}),
+        ("svm", 4000, {"features": 20, "classes": 6, "distance": 0.3}, {}),
+        ("random_forest", 12_000, {"features": 16, "distance": 0.5}, {"params": {"trees": 48}}),
+    ],
+    ids=["search", "pairs", "trees"],
+)
+def test_parts_run_on_both_workers_and_give_the_local_model(
+    dask, client, remote, name, algorithm, rows, shape, options
+):
+    data = (blobs(times * rows, **shape) for times in (1, 2, 4))
+    assert_spread_and_same(dask, client, remote, name, data, algorithm, **options)
+
+
+@pytest.fixture
+def sending_brief_parts(dask):
+    """A pass over the rows is otherwise worth sending only if they take gigabytes."""
+
+    def swap_threshold(seconds):
+        from separatrix_server.workers.dask import executor
+
+        before, executor._WORTH_SENDING_SECONDS = executor._WORTH_SENDING_SECONDS, seconds
+        return before
+
+    usual, *_ = dask.client.run(swap_threshold, 0.0).values()
+    yield
+    dask.client.run(swap_threshold, usual)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("sending_brief_parts")
+@pytest.mark.parametrize(
+    ("algorithm", "make", "params"),
+    [
+        ("perceptron", partial(blobs, 60_000, 50, 8, 0.3), {"multiclass": "ovo", "max_epochs": 30}),
+        ("linear_svm", partial(sparse_blobs, 60_000, 100, 6), {}),
+        ("logistic", partial(blobs, 400_000, 100, 10, 0.2), {}),
+        ("lda", partial(blobs, 100_000, 500, 3, 0.2), {}),
+    ],
+)
+def test_passes_over_many_rows_run_on_both_workers_and_give_the_local_model(
+    dask, client, remote, name, algorithm, make, params
+):
+    assert_spread_and_same(dask, client, remote, name, [make()], algorithm, params=params)
 
 
 @pytest.mark.slow

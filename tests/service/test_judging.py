@@ -6,7 +6,7 @@ from sklearn import metrics as reference
 
 from separatrix import InvalidArgument
 from separatrix.sklearn import RemoteClassifier
-from tests.textbook import blobs, running
+from tests.textbook import blobs, noted, running
 
 
 def rare(rows=2000, share=0.05, shift=1.0, seed=0):
@@ -15,10 +15,6 @@ def rare(rows=2000, share=0.05, shift=1.0, seed=0):
     bad = np.arange(rows) < share * rows
     x = rng.normal(size=(rows, 6)) + shift * np.outer(bad, [1, 1, 1, 0, 0, 0])
     return x, np.where(bad, "bad", "good")
-
-
-def noted(result, words):
-    return any(words in note for note in result.notes)
 
 
 def test_a_version_records_its_metric_and_positive_class_and_updates_inherit_them(client, name):

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array
+from sklearn.datasets import load_iris
 
 from separatrix import InvalidArgument
+from tests.textbook import noted
 
 MEMORISE = {"algorithm": "knn", "params": {"k": 1}}
 
@@ -32,10 +34,6 @@ def blobs(rows=120, seed=0):
     random = np.random.default_rng(seed)
     y = np.arange(rows) % 2
     return random.normal(size=(rows, 3)) + y[:, None], y
-
-
-def noted(model, *words):
-    return any(all(word in note for word in words) for note in model.notes)
 
 
 def test_with_the_time_named_the_figure_is_that_of_the_latest_months(client, name):
@@ -231,8 +229,6 @@ def test_a_column_that_all_but_equals_the_label_is_named(client, name, leak):
 
 
 def test_a_giveaway_in_a_matrix_is_named_and_a_strong_measurement_is_not(client, name):
-    from sklearn.datasets import load_iris
-
     iris = load_iris()
     assert not noted(client.train(name, with_an_id(iris.data), iris.target), "tells the label")
     leaky = np.column_stack([iris.data, iris.target])

@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics
 
 from separatrix import FailedPrecondition, InvalidArgument
-from tests.textbook import blobs
+from tests.textbook import blobs, noted
 
 
 @pytest.mark.parametrize(
@@ -105,11 +105,35 @@ def test_early_stopping_keeps_the_best_model(client, name):
     assert model.metrics["validation_log_loss"] == pytest.approx(min(losses))
 
 
-def test_a_refusal_names_the_callers_row_despite_the_split(client, name):
+@pytest.mark.parametrize(
+    "options", [{"validation": 0.5}, {"search": {"c": [1, 2]}}, {"algorithm": "auto"}]
+)
+@pytest.mark.parametrize("row", [150, 151, 152, 153])  # some are held, and some learned from
+def test_a_refusal_names_the_callers_row_despite_the_split(client, name, options, row):
     mass = [str(number) for number in range(200)]
-    mass[150] = "12kg"
-    with pytest.raises(InvalidArgument, match="150"):
-        client.train(name, {"mass": mass}, [0, 1] * 100, validation=0.5)
+    mass[row] = "12kg"
+    with pytest.raises(InvalidArgument, match=f"row {row},"):
+        client.train(name, {"mass": mass}, [0, 1] * 100, **options)
+
+
+def test_a_row_that_the_live_version_cannot_read_is_named_as_the_callers(client, name):
+    client.train(name, {"size": [1, 2, 8, 9]}, [0, 0, 1, 1])
+    rows, held = {"size": ["1", "9"] * 3}, ({"size": ["1", "big"]}, [0, 1])
+    options = {"columns": {"size": "category"}, "validation": held, "promote": "if_better"}
+    assert noted(client.train(name, rows, [0, 1] * 3, **options), "validation row 1,")
+
+
+@pytest.mark.parametrize(
+    ("labels", "alike"),
+    [
+        (["high", "high.", "low"], "'high' and 'high.'"),
+        (["High ", "high", "low"], "'High ' and 'high'"),
+        (["C", "C#", "C++", "c", "<=50K", ">50K", "1.5", ".5", "15"], None),
+    ],
+)
+def test_labels_that_look_like_one_are_pointed_out(client, name, labels, alike):
+    model = client.train(name, np.eye(len(labels)), labels, "nearest_centroid")
+    assert noted(model, alike) if alike else not noted(model, "two classes")
 
 
 def test_if_better_promotes_only_a_winner(client, name):

@@ -15,7 +15,10 @@ _MISSPELT_SHARE, _LIKENESS = 0.25, 0.75
 
 
 def absent_as_gaps(rows: Rows, validation_rows: int) -> Rows:
-    """A key that all of the last `validation_rows` lack stays absent, and is refused if used."""
+    """The rows, with a gap for each absent key.
+
+    A key that all of the last `validation_rows` lack stays absent, and is refused if it is used.
+    """
     if not isinstance(rows, Table):
         return rows
     _refuse_misspellings(rows)
@@ -28,7 +31,7 @@ def absent_as_gaps(rows: Rows, validation_rows: int) -> Rows:
 
 
 def _refuse_misspellings(table: Table) -> None:
-    """A misspelt key is in just those few records that lack a key much like it."""
+    """Refuse a key that is in just those few records which lack a key much like it."""
     absent = {column.name: column.absent for column in table.columns if column.absent is not None}
     by_presence = {np.packbits(~rows).tobytes(): name for name, rows in absent.items()}
     for name, rows in absent.items():
@@ -51,7 +54,7 @@ def lacking_keys(rows: Rows) -> list[str]:
 
 
 def absence_notes(names: list[str]) -> list[str]:
-    """Tells that some records lack these columns."""
+    """A note that some records lack these columns, if there are any."""
     note = (
         f"Some records lack {listed(names)}. Those are gaps here, but a record to predict must "
         "have each key, with null for a gap."

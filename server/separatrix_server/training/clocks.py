@@ -7,25 +7,6 @@ from bisect import bisect
 from numba.core import event
 
 
-class _ThreadClock(threading.local, event.Listener):
-    """Stands still while its thread compiles or loads code."""
-
-    _depth, _lost = 0, 0.0
-
-    def on_start(self, _: event.Event) -> None:
-        self._depth += 1
-        if self._depth == 1:
-            self._lost -= time.perf_counter()
-
-    def on_end(self, _: event.Event) -> None:
-        if self._depth == 1:
-            self._lost += time.perf_counter()
-        self._depth = max(0, self._depth - 1)
-
-    def now(self) -> float:
-        return time.perf_counter() - self._lost
-
-
 class _CompileTime(event.Listener):
     """How long any thread of this process has been compiling or loading code."""
 
@@ -46,6 +27,11 @@ class _CompileTime(event.Listener):
                 self._totals.append((now, self._totals[-1][1] + now - self._began))
             self._depth = max(0, self._depth - 1)
 
+    def work_clock(self) -> float:
+        """Seconds on a clock that stands still during those waits."""
+        with self._lock:
+            return (self._began if self._depth else time.time()) - self._totals[-1][1]
+
     def since(self, moment: float) -> float:
         """The seconds of the waits that had not ended at that moment, in seconds since 1970."""
         with self._lock:
@@ -53,6 +39,6 @@ class _CompileTime(event.Listener):
             return self._totals[-1][1] - before + (time.time() - self._began if self._depth else 0)
 
 
-clock, compile_time = _ThreadClock(), _CompileTime()
-event.register("numba:compiler_lock", clock)
+compile_time = _CompileTime()
+work_clock = compile_time.work_clock
 event.register("numba:compiler_lock", compile_time)

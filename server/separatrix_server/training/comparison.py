@@ -47,7 +47,7 @@ def first_defined(name: str, *figures: Figures) -> str:
 
 
 def _loss(figures: Figures, name: str) -> list[float]:
-    """Lower is better, and a tie in the metric goes to accuracy."""
+    """A key to sort by, the best first. A tie in the metric goes to accuracy."""
     accuracy = figures.value("accuracy") if isinstance(figures, ClassFigures) else 0
     return [rounded(Metric(name).as_loss(figures.value(name))), -rounded(accuracy)]
 
@@ -93,7 +93,8 @@ def compare(
     try:
         live = load_live()
         targets = _in_classes_of(live, held.targets)
-        old = judge(live, held.rows, targets, two_classes=len(candidate.classes) == 2).figures
+        with held.naming_rows():
+            old = judge(live, held.rows, targets, two_classes=len(candidate.classes) == 2).figures
     except (InvalidInput, Damaged) as error:
         settle(first_defined(metric.name, new))
         return comparison, [f"{stays} it could not be scored on the validation rows: {error}."]

@@ -81,7 +81,8 @@ def finished(
     if held:
         scorer = staged.predictor if recipe.name == AUTO else without_encoding(staged.predictor)
         ordered, groups = recipe.target == "ordered_classes", held.splitter.groups
-        validation = validation_evaluation(scorer, held.rows, held.targets, ordered, groups)
+        with held.naming_rows():
+            validation = validation_evaluation(scorer, held.rows, held.targets, ordered, groups)
         staged = keeping_validation(staged, scorer.core, held, scratch)
     record = _record(recipe, staged, summary, validation)
     record.time_column, record.group_column = names
@@ -89,7 +90,7 @@ def finished(
 
 
 def summary_of(prepared: Prepared, outcome: Outcome, leaderboard: Sequence[Candidate]) -> Summary:
-    """Of one model."""
+    """The summary of a job that fitted one model."""
     recipe, problem = prepared.recipe, prepared.problem
     rows = len(problem.y) + (problem.parent.rows if problem.parent else 0)
     notes = [*prepared.notes, *outcome.notes]

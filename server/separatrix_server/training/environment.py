@@ -26,12 +26,12 @@ class Interruption:
 
     @property
     def deadline(self) -> float:
-        """A budget leaves out compiling, or a new installation's first model would be worse."""
+        """When the fit must end. A budget leaves out compiling, lest a first model be worse."""
         start, end = self.budget
         return min(self.limit, end + compile_time.since(start))
 
     def __call__(self) -> StopReason | None:
-        """As `Supervision.interruption`."""
+        """The reason to end now, if there is one. A cancellation raises."""
         if not os.access(self.keep_signal.parent, os.F_OK):
             raise Cancelled("the job was cancelled")
         if (now := time.time()) < self.not_before:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.table import Table
 from separatrix.v1 import model_pb2
 from separatrix.v1.model_pb2 import ClassScores, Evaluation, Interval
 from separatrix.wire.labels import encode_labels
@@ -25,7 +24,6 @@ from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.blocks import map_blocks
 from separatrix_server.predictor.predictor import Answer, Predictor
 from separatrix_server.training.metric_choice import JOB_METRICS
-from separatrix_server.training.splits.columns import SplitColumns, read_groups
 from separatrix_server.training.targets import Targets
 
 _BYTES_FOR_EACH_ROW = 240  # some thirty arrays: labels, weights, ranks and influences
@@ -34,18 +32,13 @@ _RARE_SHARE, _POOR_RECALL = 0.2, 0.5
 
 
 def evaluation_bytes(rows: int, classes: int) -> int:
-    """The memory that `evaluation` holds between blocks."""
+    """The memory that `judge` holds between blocks."""
     return rows * (_BYTES_FOR_EACH_ROW + 8 * classes * keeps_scores(rows, classes))
 
 
-def groups_in(rows: Rows, group_column: str) -> Array | None:
-    """Each row's group, if the rows have a version's group column."""
-    name = SplitColumns(group=group_column).found_in(rows, required=False).group
-    columns = rows.columns if isinstance(rows, Table) and name else ()
-    return next((read_groups(column) for column in columns if column.name == name), None)
-
-
 class Judged(NamedTuple):
+    """A predictor's answers to labelled rows, and their figures."""
+
     figures: Figures
     answers: list[Answer]  # in blocks, without their scores and probabilities
 
@@ -190,24 +183,6 @@ def describe(
         message.metrics.update(figures.defined(NumberFigures.NAMES))
     _add_headline(message, figures, metric, groups)
     return message
-
-
-def evaluation(
-    predictor: Predictor,
-    rows: Rows,
-    targets: Targets,
-    ordered: bool,
-    groups: Array | None = None,
-    before_each_block: Callable[[], None] = lambda: None,
-) -> tuple[Evaluation, int, int]:
-    """Every figure, and how many values were filled and unseen.
-
-    The targets' classes start with the predictor's own. `groups` is (rows,) codes from 0.
-    """
-    judged = judge(predictor, rows, targets, before_each_block)
-    known, metric, answers = len(predictor.classes), targets.metric.name, judged.answers
-    message = describe(judged, targets.classes, known, ordered, metric, groups)
-    return message, sum(a.filled for a in answers), sum(a.unseen for a in answers)
 
 
 def validation_evaluation(

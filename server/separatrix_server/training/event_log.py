@@ -17,6 +17,8 @@ _BATCH_EVENTS = 500
 
 
 class EventLog:
+    """The events of one attempt, which a thread of its own sends until `close`."""
+
     def __init__(self, task: Task, send: Callable[[Progress], None]) -> None:
         self._send = send
         self._attempt, self._sequence = task.attempt, task.last_sequence

@@ -55,7 +55,7 @@ def _train(task: Task, find: FindEncoder, where: Environment) -> Trained:
     recipe, lacking = requested_recipe(request), list[str]()
 
     def examples() -> LabelledRows:
-        """No name here keeps the rows, so that `train` can free them once they are encoded."""
+        """The rows. No variable here keeps them, so `train` can free them once encoded."""
         sent = _rows(task, request)
         lacking.extend(lacking_keys(sent.rows))
         return sent._replace(rows=absent_as_gaps(sent.rows, request.validation_rows))
@@ -92,7 +92,7 @@ def _run(task: Task, where: Environment) -> SavedVersion:
 
 
 def run_task(task: Task, executor: Executor, send: Callable[[Progress], None]) -> Ending:
-    """`send` is called from another thread, and never after this returns."""
+    """Run the task to its end. `send` is called from another thread, and never afterwards."""
     log, started = EventLog(task, send), time.time()
     interruption = Interruption(task.keep_signal, started + task.limits.seconds)
     where = Environment(

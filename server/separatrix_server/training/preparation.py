@@ -106,10 +106,11 @@ def prepare(
         if not (old := parent.predictor.only_leaf()):
             raise NotPossible("a blend cannot be updated; train it again", "NOT_UPDATABLE")
         encoder, places, background = old.encoder, None, old.background
-        if old.model.takes_new_features:
-            encoder, places = encoder.extended(rows)
-            background = background and background.widened(places, encoder.features)
-        x = encoder.encode(rows).x
+        with data.naming_rows():
+            if old.model.takes_new_features:
+                encoder, places = encoder.extended(rows)
+                background = background and background.widened(places, encoder.features)
+            x = encoder.encode(rows).x
         inherited = class_indices(parent.predictor.classes[old.learned], classes)
         learned = np.union1d(learned, inherited)
         positions = read_only(np.searchsorted(learned, inherited))
@@ -122,7 +123,8 @@ def prepare(
         labels = Labels(y, names, splitter) if names else None
         unassembled = for_one_fit and recipe.algorithm.takes_unassembled
         options = replace(recipe.encoding, unassembled=unassembled)
-        encoder, x, notes = fit_encoder(rows, weight, options, labels)
+        with data.naming_rows():
+            encoder, x, notes = fit_encoder(rows, weight, options, labels)
     if isinstance(x, Unassembled):
         release_freed_memory()  # encoding leaves holes between the columns, too small for the bins
     elif splitter.is_pending and not _withholds_times(encoder.schema, recipe):

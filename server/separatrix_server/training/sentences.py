@@ -106,7 +106,7 @@ def encode_ahead(columns: Sequence[TextColumn], where: Environment, whose: str =
 
 
 def columns_asked(options: EncodingOptions, rows: Rows) -> list[TextColumn]:
-    """Those that a fit with these settled options will give to an encoder."""
+    """The columns that a fit with these settled options will give to an encoder."""
     if not (options.sentence_encoders and isinstance(rows, Table)):
         return []
     return [
@@ -117,7 +117,7 @@ def columns_asked(options: EncodingOptions, rows: Rows) -> list[TextColumn]:
 
 
 def columns_used(predictor: Predictor, rows: Rows) -> list[TextColumn]:
-    """Those that a predictor will give to an encoder."""
+    """The columns that a predictor will give to an encoder."""
     encoders = [leaf.encoder for leaf in predictor.leaves() if leaf.encoder.sentence_encoders]
     found = {
         (at, each.sentence_encoders[at]): column

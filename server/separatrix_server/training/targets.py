@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from separatrix.names import normal_name
 from separatrix.v1.training_pb2 import ClassWeights, TrainRequest, UpdateRequest
 from separatrix.wire.labels import CodedLabels, decode_labels
 from separatrix.wire.validation import naming_validation_row
@@ -17,6 +18,8 @@ NO_CLASSES: Array = np.empty(0)
 
 
 class Targets(NamedTuple):
+    """What is to be learned of each row, and the metric that judges it."""
+
     classes: Array  # in order; empty for regression
     y: Array  # (rows,) int32 indices into `classes`, or float64 numbers
     sample_weight: Array  # (rows,) what a row counts for when it is scored
@@ -143,6 +146,26 @@ def check_total(weight: Array) -> None:
         raise InvalidInput(f"the weights add up to {total}; their sum must be positive and finite")
 
 
+def in_effective_rows(weight: Array) -> Array:
+    """The weights, scaled to add up to Kish's effective number of rows, (Σ w)² / Σ w²."""
+    weight = weight / weight.max()
+    return weight * (weight.sum() / (weight @ weight))
+
+
+def alike_classes_note(classes: Array) -> str:
+    """A note on the first two classes that look like one label spelled in two ways, if any do."""
+    spellings: dict[str, str] = {}
+    for label in classes.tolist() if classes.dtype.kind == "O" else ():
+        key = normal_name(label).strip("\"' ").rstrip(".,;: ")
+        # Single letters and signs, such as "a" and "A", may well be classes of their own.
+        if len(key) > 1 and (other := spellings.setdefault(key, label)) != label:
+            return (
+                f"The labels {quoted(other)} and {quoted(label)} differ only in case, spacing or "
+                "punctuation, and are learned as two classes. If they are one, spell them alike."
+            )
+    return ""
+
+
 def check_class_count(count: int, most: int) -> None:
     if count > most:
         raise OverLimit(
@@ -160,7 +183,7 @@ def settle_targets(
     max_classes: int,
     inherited: Array = NO_CLASSES,
 ) -> Targets:
-    """Refuse labels that cannot be learned. An update inherits its parent's classes."""
+    """The targets, unless the labels cannot be learned. An update has its parent's classes."""
     weights = np.ones(labels.rows) if weights is None else weights
     check_total(weights)
     if not 0 <= request.validation_rows < labels.rows:

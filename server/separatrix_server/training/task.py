@@ -51,6 +51,8 @@ class Progress(NamedTuple):
 
 
 class SavedVersion(NamedTuple):
+    """A version whose file is written, and which the database has yet to hear of."""
+
     record: bytes  # ModelVersion, not yet numbered
     file: ModelFile
     comparison: bytes | None  # Comparison

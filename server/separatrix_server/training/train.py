@@ -33,7 +33,7 @@ from separatrix_server.training.search.grid import (
 from separatrix_server.training.search.leaderboard import Leaderboard
 from separatrix_server.training.search.trials import CrossValidation, TrialResult
 from separatrix_server.training.sentences import columns_asked, columns_used, encode_ahead
-from separatrix_server.training.splits.division import Division, divide, naming_rows, split_columns
+from separatrix_server.training.splits.division import Division, divide, split_columns
 from separatrix_server.training.splits.subset import Subset
 from separatrix_server.training.stages.decisions import Staged
 from separatrix_server.training.stages.out_of_fold import from_search, kept_by_a_search
@@ -65,9 +65,7 @@ class _Choice(NamedTuple):
 
 def _choose(base: Recipe, request: Request, division: Division, where: Environment) -> _Choice:
     data, interruption = division.taught, where.interruption
-    if not isinstance(request, TrainRequest):
-        return _Choice(base, interruption)
-    if not (recipes := grid_recipes(base, request)):
+    if not (isinstance(request, TrainRequest) and (recipes := grid_recipes(base, request))):
         return _Choice(base, interruption)
     folds = division.fold_count(fold_count(request))
     board = Leaderboard(recipes, data.targets.metric, where.log)
@@ -81,7 +79,7 @@ def _choose(base: Recipe, request: Request, division: Division, where: Environme
 
 
 def _renumbered(reports: Sequence[Report], numbers: Array | None) -> Sequence[Report]:
-    """A traced update names its row among those that the algorithm sees. Give the caller's."""
+    """The reports, with the caller's number for each traced row."""
     if numbers is None:
         return reports
     return [r if r.row is None else r._replace(row=numbers[r.row]) for r in reports]
@@ -94,7 +92,7 @@ def _figures(prepared: Prepared, encoded: Subset, model: Model) -> dict[str, flo
 def _fit(
     prepared: Prepared, supervision: Supervision, memory_limit: int
 ) -> tuple[Outcome, int | None]:
-    """With the outcome comes the checkpoint that early stopping kept, if it ended the fit."""
+    """The outcome, and the checkpoint that early stopping kept if it ended the fit."""
     outcome = drive(prepared.start(memory_limit), supervision)
     # What is acknowledged must load and answer. This also compiles its scoring code here, and not
     # in the serving process.
@@ -153,6 +151,19 @@ def _encode_texts(
     return where._replace(started=where.started + encode_ahead(columns, where))
 
 
+def _encoded(held: Subset, prepared: Prepared) -> Subset:
+    with held.naming_rows():
+        return held._replace(rows=prepared.encoder.encode(held.rows).x)
+
+
+def _train_blend(request: TrainRequest, division: Division, where: Environment) -> Trained:
+    recipe, held, names = division.recipe, division.held, split_columns(request, None)
+    staged, summary = train_auto(request, division, where)
+    blend, record = finished(recipe, staged, summary, names, held, where.scratch)
+    rows = sample_rows(division.taught, blend.columns, recipe.seed, where.scratch)
+    return Trained(with_profile(blend, record, profile_inputs(blend, rows)), record, held)
+
+
 def train(
     recipe: Recipe,
     request: Request,
@@ -160,25 +171,17 @@ def train(
     where: Environment,
     parent: ParentVersion | None = None,
 ) -> Trained:
-    """`request` gives the options that are not the recipe's: classes, validation and search."""
+    """Make a version. `request` has the options beyond the recipe, such as validation."""
     division = _divide(recipe, request, sent, parent, where)
     where = _encode_texts(division, parent, where)
-    recipe, taught, held = division.recipe, division.taught, division.held
-    names = split_columns(request, parent and parent.record)
     if recipe.name == AUTO:
         assert isinstance(request, TrainRequest)
-        staged, summary = train_auto(request, division, where)
-        with naming_rows(held and held.numbers, division.first_given):
-            blend, record = finished(recipe, staged, summary, names, held, where.scratch)
-        rows = sample_rows(taught, blend.columns, recipe.seed, where.scratch)
-        return Trained(with_profile(blend, record, profile_inputs(blend, rows)), record, held)
+        return _train_blend(request, division, where)
+    recipe, taught, held = division.recipe, division.taught, division.held
+    names = split_columns(request, parent and parent.record)
     choice = _choose(recipe, request, division, where)
-    numbers, encoded = taught.numbers, None
-    with naming_rows(numbers, division.first_given):
-        prepared = prepare(choice.recipe, taught, where.executor, parent, for_one_fit=True)
-    if held:
-        with naming_rows(held.numbers, division.first_given):
-            encoded = held._replace(rows=prepared.encoder.encode(held.rows).x)
+    prepared = prepare(choice.recipe, taught, where.executor, parent, for_one_fit=True)
+    numbers, encoded = taught.numbers, held and _encoded(held, prepared)
     notes = division.notes(prepared.encoder.schema, searched=bool(choice.leaderboard))
     staging = _staging(choice, request, taught, where, parent)
     columns = () if parent else prepared.encoder.schema.columns
@@ -197,7 +200,7 @@ def train(
     core = prepared.predictor(outcome.model, prepared.background())
     staged = Staged(core, Decisions(), [])
     if staging:
-        staged = replace(staging, recipe=prepared.recipe).on(core, checkpoint)
+        staged = replace(staging, recipe=prepared.recipe).add_stages(core, checkpoint)
     reason = choice.cut_short or staged.cut_short or outcome.stop_reason
     outcome = outcome._replace(stop_reason=reason, notes=[*outcome.notes, *notes])
     summary = summary_of(prepared, outcome, choice.leaderboard)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from separatrix.table import Table
 from separatrix.v1.data_pb2 import ColumnType
 from separatrix.v1.model_pb2 import ColumnInfo, Evaluation, ModelVersion
 from separatrix.wire.enums import enum_number
@@ -12,9 +13,10 @@ from separatrix_server.features.encoder import Rows
 from separatrix_server.learning.schema import ColumnSchema
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.predictor import Predictor
-from separatrix_server.training.evaluation import evaluation, groups_in
+from separatrix_server.training.evaluation import describe, judge
 from separatrix_server.training.metric_choice import evaluated_targets
 from separatrix_server.training.recipe import target_of
+from separatrix_server.training.splits.columns import SplitColumns, read_groups
 from separatrix_server.training.targets import check_class_count
 
 
@@ -39,6 +41,13 @@ def check_description(record: ModelVersion, predictor: Predictor) -> None:
         )
 
 
+def _groups(rows: Rows, group_column: str) -> Array | None:
+    """Each row's group, if the rows have a version's group column."""
+    name = SplitColumns(group=group_column).found_in(rows, required=False).group
+    columns = rows.columns if isinstance(rows, Table) and name else ()
+    return next((read_groups(column) for column in columns if column.name == name), None)
+
+
 def evaluate_version(
     predictor: Predictor,
     record: ModelVersion,
@@ -53,5 +62,7 @@ def evaluate_version(
     if max_classes:
         check_class_count(len(targets.classes), max(max_classes, len(predictor.classes)))
     ordered = target_of(decode_algorithm(record.algorithm)[0]) == "ordered_classes"
-    groups = groups_in(rows, record.group_column)
-    return evaluation(predictor, rows, targets, ordered, groups, before_each_block)
+    groups, known = _groups(rows, record.group_column), len(predictor.classes)
+    judged = judge(predictor, rows, targets, before_each_block)
+    figures = describe(judged, targets.classes, known, ordered, targets.metric.name, groups)
+    return figures, sum(a.filled for a in judged.answers), sum(a.unseen for a in judged.answers)

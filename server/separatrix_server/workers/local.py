@@ -17,7 +17,7 @@ ONE_BLAS_THREAD = dict.fromkeys(
 
 
 def worker_environment() -> dict[str, str]:
-    """A worker needs none of the server's settings, and so holds none of its secrets."""
+    """The server's environment without its settings, so that a worker holds no secrets."""
     inherited = {k: v for k, v in os.environ.items() if not k.upper().startswith("SEPARATRIX_")}
     return inherited | ONE_BLAS_THREAD
 
@@ -46,7 +46,7 @@ class LocalWorker:
         return self._process.pid
 
     def ready(self) -> bool:
-        """A worker that is still starting leaves jobs to those that are warm."""
+        """Whether it is warm. One that is still starting leaves jobs to the others."""
         if self._process.poll() is not None:
             self.abandon()
         if not self._warm and self._pipe.poll(0.5):

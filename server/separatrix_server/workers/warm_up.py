@@ -20,12 +20,12 @@ from separatrix_server.features.encoder import EncodingOptions
 from separatrix_server.features.factory import fit_encoder
 from separatrix_server.learning.catalog import algorithm_names, find_algorithm
 from separatrix_server.learning.contract import Problem
-from separatrix_server.learning.driver import Supervision, drive
+from separatrix_server.learning.driver import drive
 from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.learning.sampling import Splitter
 from separatrix_server.learning.schema import ColumnType
 from separatrix_server.numerics import jit_cache
-from separatrix_server.numerics.arrays import as_matrix, read_only
+from separatrix_server.numerics.arrays import Array, Matrix, as_matrix, read_only
 from separatrix_server.numerics.decimals import read_array
 from separatrix_server.numerics.hashing import mark_share, write_integer_keys, write_text_keys
 from separatrix_server.numerics.jit import start_compiler
@@ -36,7 +36,7 @@ from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.predictor.profile.histograms import fit_edges, histograms
 from separatrix_server.predictor.reasons.explainer import Explainer
 from separatrix_server.processes import die_with_parent
-from separatrix_server.training.auto.neighbourhoods import Held, find_neighbourhoods
+from separatrix_server.training.auto.neighbourhoods import BlendAnswers, find_neighbourhoods
 from separatrix_server.training.preparation import ParentVersion, prepare
 from separatrix_server.training.recipe import make_recipe
 from separatrix_server.training.splits.copies import copy_groups
@@ -44,13 +44,19 @@ from separatrix_server.training.splits.subset import Subset
 from separatrix_server.training.stages.decisions import Evidence, set_stages
 from separatrix_server.training.targets import NO_CLASSES, Targets
 
+_FORMS = ("float64", "float32", "sparse")  # of a matrix, each with machine code of its own
 
-def _try_out(
+
+def _in_form(x: Array, form: str) -> Matrix:
+    return as_matrix(csr_array(x) if form == "sparse" else x.astype(form))
+
+
+def _try_algorithm(
     name: str, params: dict[str, Any], form: str, classes: int = 3, explain: bool = False
 ) -> None:
     y = np.arange(120, dtype=np.int32) % classes
     x = np.random.default_rng(0).random((len(y), 3)) + y[:, None]
-    rows = as_matrix(csr_array(x) if form == "sparse" else x.astype(form))
+    rows = _in_form(x, form)
     ones = np.ones(len(y))
     try:
         recipe = make_recipe(name, params, EncodingOptions(), 0)
@@ -58,7 +64,7 @@ def _try_out(
         labels = NO_CLASSES if numbers else np.arange(classes)
         targets = Targets(labels, y * 1.0 if numbers else y, ones, ones)
         prepared = prepare(recipe, Subset(rows, targets), ThreadExecutor())
-        model = drive(prepared.start(sys.maxsize), Supervision()).model
+        model = drive(prepared.start(sys.maxsize)).model
     except Refusal:
         return  # this algorithm does not take this form or this combination
     model.check(x.shape[1], len(prepared.learned))
@@ -89,13 +95,11 @@ def load_compiled_code() -> Iterator[bool]:
     """A worker's idle work, in short steps. It only reads the cache: compiling would delay jobs."""
     start_compiler()
     if jit_cache.is_complete():
-        _compile_metrics()
-        _compile_ids()
-        _compile_profiles()
-        _compile_stages()
+        _try_primitives()
+        _try_stages()
     for name in _names():
         if jit_cache.is_complete():
-            _try_out(name, {}, "float64")
+            _try_algorithm(name, {}, "float64")
         else:
             find_algorithm(name)
         yield True
@@ -116,18 +120,18 @@ def _choices(name: str) -> Iterator[dict[str, Any]]:
         yield {"hidden": [400, 400], "batch_size": 120, "max_epochs": 1}
 
 
-def compile_algorithm(name: str) -> None:
-    for form in ("float64", "float32", "sparse"):
-        _try_out(name, {}, form, classes=2, explain=True)
+def _compile_algorithm(name: str) -> None:
+    for form in _FORMS:
+        _try_algorithm(name, {}, form, classes=2, explain=True)
         for params in _choices(name):
-            _try_out(name, params, form)
+            _try_algorithm(name, params, form)
 
 
-def _compile_encoders() -> None:
+def _try_encoders() -> None:
     x = np.arange(40.0).reshape(20, 2)
     notes = string_column("note", [f"row {n} of some text" for n in range(len(x))])
     table = Table((Column("mass", "number", x[:, 0]), notes, replace(notes, name="kind")))
-    matrices = [as_matrix(rows) for rows in (x, x.astype(np.float32), csr_array(x))]
+    matrices = [_in_form(x, form) for form in _FORMS]
     for rows, scale, sparse in product(
         [table, *matrices], ("none", "standard", "splines"), (False, True)
     ):
@@ -138,16 +142,10 @@ def _compile_encoders() -> None:
         fit_encoder(rows, None, options)[0].encode(rows)
 
 
-def _compile_metrics() -> None:
+def _try_primitives() -> None:
+    """The compiled code of metrics, profiles and ids."""
     Metric("auc").loss(np.arange(2), np.ones(2), np.eye(2))
-
-
-def _compile_profiles() -> None:
-    values = np.eye(2)
-    histograms(values, fit_edges(values)[0])
-
-
-def _compile_ids() -> None:
+    histograms(np.eye(2), fit_edges(np.eye(2))[0])
     keys = np.empty(1, np.uint64)
     write_integer_keys(read_only(np.ones(1, np.int64)), keys)
     write_text_keys(np.frombuffer(b"1\0", np.uint8), keys)
@@ -156,20 +154,21 @@ def _compile_ids() -> None:
 
 def _try_splits(form: str) -> None:
     x, y = np.arange(40.0).reshape(20, 2) // 4 / 3, np.zeros(20, np.int32)
-    copy_groups(as_matrix(csr_array(x) if form == "sparse" else x.astype(form)), y)
+    copy_groups(_in_form(x, form), y)
     Splitter(y, 0, np.arange(20) // 2).holdout(0.2)
 
 
 def _try_neighbourhoods(form: str) -> None:
     y, x = np.arange(200, dtype=np.int32) % 2, np.random.default_rng(0).random((200, 2))
-    rows = as_matrix(csr_array(x) if form == "sparse" else x.astype(form))
+    rows = _in_form(x, form)
     problem = Problem(rows, y, np.ones(200), ("a", "b"))
     splits = problem.splitter.folds(2)
-    held = Held(splits, np.hstack([s.held for s in splits]), np.arange(200) // 100, 0 * x + 0.5)
+    answered = np.hstack([split.held for split in splits])
+    held = BlendAnswers(splits, answered, np.arange(200) // 100, np.full(x.shape, 0.5))
     find_neighbourhoods(problem, held, np.ones(2), lambda: False)
 
 
-def _compile_stages() -> None:
+def _try_stages() -> None:
     """One-vs-one planes under every stage, and in a blend."""
     y, ones = np.arange(6, dtype=np.int32) % 3, np.ones(6)
     rows = as_matrix(np.eye(6))
@@ -183,16 +182,16 @@ def _compile_stages() -> None:
 
 
 def compile_all(map_each: Any = map) -> None:
-    """`map_each` is a `map` that may use other processes."""
+    """Fill the cache of machine code. `map_each` is a `map` that may use other processes."""
     if not jit_cache.is_complete():
-        list(map_each(compile_algorithm, _names()))
-        _compile_encoders()
+        list(map_each(_compile_algorithm, _names()))
+        _try_encoders()
         _try_text()
-        for form in ("float64", "float32", "sparse"):
+        for form in _FORMS:
             _try_splits(form)
             _try_neighbourhoods(form)
-        _compile_metrics()
-        _compile_profiles()
+        _try_primitives()
+        _try_stages()
         read_array(np.frombuffer(b":[1]", np.uint8), 0, np.empty(1, np.uint64))
         jit_cache.mark_complete()
 
@@ -204,7 +203,7 @@ def _compile_in_background() -> None:
     try:
         with FileLock(folder / "compiling.lock", timeout=0):
             for name in _names():
-                _try_out(name, {}, "float64")
+                _try_algorithm(name, {}, "float64")
             compile_all()
     except Timeout:
         return  # another server is at it

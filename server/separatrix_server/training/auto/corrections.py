@@ -11,7 +11,7 @@ from separatrix_server.learning.sampling import Split
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.numerics.threads import ThreadExecutor
 from separatrix_server.training.auto.assembly import Term
-from separatrix_server.training.auto.neighbourhoods import Held, find_neighbourhoods
+from separatrix_server.training.auto.neighbourhoods import BlendAnswers, find_neighbourhoods
 from separatrix_server.training.auto.stacking import Stack
 from separatrix_server.training.environment import Environment
 from separatrix_server.training.preparation import Prepared, prepare
@@ -54,13 +54,13 @@ def _for_comparing(recipe: Recipe) -> Recipe:
 
 
 def _importances(stack: Stack, trees: Entry) -> Array:
-    """Of each column, by what the splits on it gained."""
+    """The importance of each column, by what the splits on it gained."""
     gains = stack.models.fits[trees][0].model.arrays["feature_importances"]
     schema = stack.models.encoding(trees.recipe).prepared.encoder.schema
     return np.bincount(columns_of(schema, np.arange(len(gains))), gains)
 
 
-def _rows_to_compare(stack: Stack, where: Environment) -> tuple[Subset, Held]:
+def _rows_to_compare(stack: Stack, where: Environment) -> tuple[Subset, BlendAnswers]:
     """The answered rows and some of the others, and the blend's answers among those."""
     sample, models = stack.sample, stack.models
     drawn = np.random.default_rng(0).choice(sample.size, min(sample.size, _MOST_ROWS), False)
@@ -69,12 +69,12 @@ def _rows_to_compare(stack: Stack, where: Environment) -> tuple[Subset, Held]:
     rows = np.union1d(rows, np.unique(sample.targets.y, return_index=True)[1])
     splits = [Split(*(np.flatnonzero(np.isin(rows, p)) for p in split)) for split in models.splits]
     folds = np.repeat(stack.folds, [len(models.answered[fold]) for fold in stack.folds])
-    held = Held(splits, rows.searchsorted(stack.rows), folds, stack.probabilities)
+    held = BlendAnswers(splits, rows.searchsorted(stack.rows), folds, stack.probabilities)
     return sample.take(rows, where.scratch), held
 
 
 def correct(stack: Stack, where: Environment) -> Correction | None:
-    """If there is one that helps, the stack's out-of-fold answers then include it."""
+    """The correction, if one helps. The stack's out-of-fold answers then include it."""
     boosted = [e for e in stack.board.entries if e.recipe.name == "gradient_boosting"]
     trees = next((entry for entry in boosted if entry in stack.models.fits), None)
     if not (trees and stack.folds) or where.interruption():

@@ -16,12 +16,17 @@ from separatrix_server.learning.models.linear import LinearModel
 from separatrix_server.learning.models.trees import TreesModel
 from separatrix_server.learning.sampling import Split
 from separatrix_server.numerics.arrays import Array, as_matrix, read_only
-from separatrix_server.training.clocks import clock
+from separatrix_server.training.clocks import work_clock
 from separatrix_server.training.environment import Interruption
 from separatrix_server.training.preparation import shape_of
 from separatrix_server.training.recipe import Recipe
 from separatrix_server.training.search.side_by_side import require_share
-from separatrix_server.training.search.trials import OUT_OF_TIME, STOPPED, Interrupted
+from separatrix_server.training.search.trials import (
+    OUT_OF_TIME,
+    STOPPED,
+    Interrupted,
+    why_unfinished,
+)
 from separatrix_server.training.splits.subset import take_rows
 
 # A round figure: the fit that has to give a model may take this long, even once it is told to end.
@@ -63,6 +68,8 @@ class MemberFit(NamedTuple):
 
 
 class MemberResult(NamedTuple):
+    """What came of a `MemberFit`."""
+
     member: int
     fold: int
     seconds: float = 0.0
@@ -111,11 +118,11 @@ class Fitter:
         )
 
     def _supervision(self, fit: MemberFit) -> Supervision:
-        interruption, started = self.interruption, clock.now()
+        interruption, started = self.interruption, work_clock()
         most_seconds = fit.time_share * (interruption.deadline - time.time())
 
         def reason_to_end() -> StopReason | None:
-            reason, seconds = interruption(), clock.now() - started
+            reason, seconds = interruption(), work_clock() - started
             if fit.is_needed and seconds < _LEAST_SECONDS:
                 return None
             if reason == "stopped" and not fit.is_needed:
@@ -142,8 +149,8 @@ class Fitter:
         return outcome._replace(model=bare), probabilities
 
     def run(self, fit: MemberFit, share: float) -> MemberResult:
-        """For `side_by_side`."""
-        started, outcome, probabilities, failure = clock.now(), None, None, ""
+        """Do one fit within its share of the memory, as `side_by_side` asks."""
+        started, outcome, probabilities, failure = work_clock(), None, None, ""
         try:
             outcome, probabilities = self._fit(fit, share)
         except (InvalidInput, OverLimit) as refusal:
@@ -151,7 +158,6 @@ class Fitter:
                 raise
             failure = str(refusal)
         except Interrupted:
-            failure = STOPPED if self.interruption() == "stopped" else OUT_OF_TIME
-        return MemberResult(
-            fit.member, fit.fold, clock.now() - started, failure, outcome, probabilities
-        )
+            failure = why_unfinished(self.interruption)
+        seconds = work_clock() - started
+        return MemberResult(fit.member, fit.fold, seconds, failure, outcome, probabilities)

@@ -1,6 +1,5 @@
 """The members' encodings of one sample, and their models and answers on its folds."""
 
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -14,19 +13,20 @@ from separatrix_server.training.auto.fits import Fitter, MemberFit, MemberResult
 from separatrix_server.training.auto.folds import Encoding, splits_of, whole_split
 from separatrix_server.training.auto.members import encoding_key
 from separatrix_server.training.auto.weights import Pool
-from separatrix_server.training.clocks import clock
+from separatrix_server.training.clocks import work_clock
 from separatrix_server.training.environment import Environment
 from separatrix_server.training.preparation import prepare, shape_of
 from separatrix_server.training.recipe import Recipe
 from separatrix_server.training.search.leaderboard import Entry
 from separatrix_server.training.search.side_by_side import fold_bytes, side_by_side
-from separatrix_server.training.splits.division import naming_rows
 from separatrix_server.training.splits.subset import Subset
 
 _MOST_OUTPUTS = 2**20  # out-of-fold probabilities of one member: a bound on memory and time
 
 
 class FoldModels:
+    """The encodings of one sample, and each member's result on each of its folds."""
+
     def __init__(self, sample: Subset, folds: int) -> None:
         self.sample, self.splits = sample, splits_of(sample.splitter, folds)
         self.encodings: dict[object, Encoding] = {}
@@ -43,10 +43,9 @@ class FoldModels:
 
     def encoding(self, recipe: Recipe) -> Encoding:
         if (key := encoding_key(recipe)) not in self.encodings:
-            started = clock.now()
-            with naming_rows(self.sample.numbers, sys.maxsize):
-                self.encodings[key] = Encoding.fit(recipe, self.sample, self.splits)
-            self.encoding_seconds += clock.now() - started
+            started = work_clock()
+            self.encodings[key] = Encoding.fit(recipe, self.sample, self.splits)
+            self.encoding_seconds += work_clock() - started
         return self.encodings[key]
 
     def fit_of(self, entry: Entry, fold: int) -> MemberFit:
@@ -56,9 +55,9 @@ class FoldModels:
     def run(self, fits: Sequence[MemberFit], where: Environment) -> Iterator[MemberResult]:
         fitter = Fitter(where.scratch, where.interruption, where.limits.memory)
         taken = sum(encoding.stored_bytes for encoding in self.encodings.values())
-        for fitted in side_by_side(fitter.run, fits, where, taken):
-            self.was_cut_short |= fitted.was_cut_short
-            yield fitted
+        for result in side_by_side(fitter.run, fits, where, taken):
+            self.was_cut_short |= result.was_cut_short
+            yield result
 
     def refit(self, entries: Iterable[Entry], where: Environment) -> None:
         """Fit each member on all the rows. Those that stop early hold out rows for themselves."""
@@ -68,11 +67,11 @@ class FoldModels:
             if (key := encoding_key(entry.recipe)) not in problems:
                 problems[key] = prepare(entry.recipe, self.sample, ThreadExecutor()).problem
             fits.append(MemberFit(number, 0, entry.recipe, problems[key], split, split.held))
-        for fitted in self.run(fits, where):
-            entry = by_number[fitted.member]
-            entry.seconds += fitted.seconds
-            if fitted.outcome and not fitted.was_cut_short:
-                self._refits[entry] = fitted.model
+        for result in self.run(fits, where):
+            entry = by_number[result.member]
+            entry.seconds += result.seconds
+            if result.outcome and not result.was_cut_short:
+                self._refits[entry] = result.model
 
     def memory_needed(self, entries: Sequence[Entry], growth: float) -> float:
         """For these members, one at a time, on so many times the sample's rows."""
@@ -102,10 +101,10 @@ class FoldModels:
         return Pool(answers, y, targets.weight[rows], self.shares)
 
     def models(self, entry: Entry) -> list[Model]:
-        """Folds that move forward in time end with the best informed model, which is the first."""
+        """The member's models. Of folds that move forward in time, only the latest's serves."""
         if self.sample.splitter.times is not None:
             return [self._refits.get(entry, self.fits[entry][0].model)]
-        return [fitted.model for _, fitted in sorted(self.fits[entry].items())]
+        return [result.model for _, result in sorted(self.fits[entry].items())]
 
     def row_costs(self, entries: Sequence[Entry]) -> Array:
         """What each will add to a prediction once it has all its folds. Planes are merged."""

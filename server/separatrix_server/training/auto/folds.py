@@ -17,6 +17,7 @@ from separatrix_server.numerics.threads import ThreadExecutor, in_threads
 from separatrix_server.storage.examples import stored_size
 from separatrix_server.training.preparation import Prepared, prepare
 from separatrix_server.training.recipe import Recipe
+from separatrix_server.training.search.trials import representative
 from separatrix_server.training.splits.subset import Subset
 
 # All are round figures. Up to this many rows are cut into folds. From more, one part is held, since
@@ -24,9 +25,6 @@ from separatrix_server.training.splits.subset import Subset
 MOST_FOLDED_ROWS = 40_000
 _HELD_SHARE, _MOST_HELD = 0.1, 100_000
 _ENOUGH_HELD = 1_000  # up to twice that share is held, to reach so many rows
-# Of the folds that move forward in time, those that learn from under this share of the last one's
-# rows are left out: their models are too unlike the final ones.
-_LEAST_TRAINED_SHARE = 0.5
 # In a sample, a rare class keeps this share of an equal part of the rows, and at least so many.
 _RARE_SHARE, _RARE_ROWS = 0.1, 10
 
@@ -68,12 +66,11 @@ def splits_of(splitter: Splitter, folds: int) -> list[Split]:
     """So many folds, or fewer, with the latest first. If no row can be held, a `whole_split`."""
     rows = len(splitter.y)
     if folds > 1 and rows <= MOST_FOLDED_ROWS:
-        splits = splitter.folds(min(folds, rows))[::-1]
+        splits = splitter.folds(min(folds, rows))
     else:
         held = np.clip(_HELD_SHARE * rows, min(2 * _HELD_SHARE * rows, _ENOUGH_HELD), _MOST_HELD)
         splits = [splitter.holdout(float(held / rows))]
-    least = _LEAST_TRAINED_SHARE * max((len(split.train) for split in splits), default=0)
-    splits = [_teaching_every_class(s, splitter.y) for s in splits if len(s.train) >= least]
+    splits = [_teaching_every_class(splits[fold], splitter.y) for fold in representative(splits)]
     return [split for split in splits if len(split.held)] or [whole_split(rows)]
 
 

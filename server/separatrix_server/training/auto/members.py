@@ -70,7 +70,7 @@ def _linear(c: float) -> list[_Setting]:
 
 
 def _with_few_terms(options: EncodingOptions) -> EncodingOptions:
-    """It has no pretrained encoder either, whose hundreds of dense features would slow trees."""
+    """Options with few terms and no sentence encoder, whose dense features would slow trees."""
 
     def few(text: TextSettings) -> TextSettings:
         most = min(text.max_terms or _FEW_TERMS, _FEW_TERMS)

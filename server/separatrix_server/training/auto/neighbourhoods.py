@@ -57,7 +57,7 @@ _LEAST_GAIN = 0.002  # of the log loss, beside its price: less is not worth stor
 _CAUTION = 3.0  # the squared evidence at which a neighbourhood gets half its strength
 
 
-class Held(NamedTuple):
+class BlendAnswers(NamedTuple):
     """The blend's out-of-fold answers to some of a problem's rows."""
 
     splits: Sequence[Split]
@@ -90,7 +90,7 @@ def _only(axes: Axes, kept: Array) -> Axes:
     return Axes(places[axes.axis_of_feature], axes.is_category[kept], axes.knots[kept])
 
 
-def _neighbours(problem: Problem, held: Held, axes: Axes, rows: Array) -> list[Array]:
+def _neighbours(problem: Problem, held: BlendAnswers, axes: Axes, rows: Array) -> list[Array]:
     """The positions, observed and expected of a `Neighbourhood` of these rows."""
     y, weight = problem.y, problem.weight / problem.weight.mean()
     # A row that no fold has answered is expected to have the classes' shares.
@@ -112,7 +112,12 @@ class _Search:
     """Finds one neighbourhood that corrects these answers."""
 
     def __init__(
-        self, problem: Problem, held: Held, axes: Axes, seed: int, is_over: Callable[[], object]
+        self,
+        problem: Problem,
+        held: BlendAnswers,
+        axes: Axes,
+        seed: int,
+        is_over: Callable[[], object],
     ) -> None:
         self._held, self._axes, self._seed, self._is_over = held, axes, seed, is_over
         # Of the answered rows.
@@ -236,8 +241,8 @@ def _as_float32(values: Array) -> Array:
 
 
 def find_neighbourhoods(
-    problem: Problem, held: Held, importances: Array, is_over: Callable[[], object]
-) -> tuple[Held, list[Term]]:
+    problem: Problem, held: BlendAnswers, importances: Array, is_over: Callable[[], object]
+) -> tuple[BlendAnswers, list[Term]]:
     """Add neighbourhoods while one helps, and give the corrected answers too.
 
     The problem has indicators for its categories. `importances` has one for each column.

@@ -108,9 +108,8 @@ class _Planner:
             most *= 0.9
         size = most if _LEAST_GAP * _GROWTH * rows > most else _GROWTH * rows
         times = [entry.seconds for entry in stack.members]
-        seconds = stack.models.encoding_seconds + max(
-            *times, sum(times) / self._where.executor.width
-        )
+        fitting = max(*times, sum(times) / self._where.executor.width)
+        seconds = max(stack.models.encoding_seconds + fitting, 1e-3)  # the clock may stand still
         # More rows take more rounds, but spread the fixed costs, so time is taken to be linear in
         # them. A fit that then runs out of time keeps the model that it has.
         affordable = rows * self._seconds_left() / seconds
@@ -166,9 +165,8 @@ def plan(
         return _Planner(members, data, folds or DEFAULT_FOLDS, where).run()
     whole, now = where.interruption, time.time()
     early = whole.within(_SHARE_BEFORE_REFIT * (whole.deadline - now), now)
-    planned = _Planner(
-        members, data, folds or DEFAULT_FOLDS, where._replace(interruption=early)
-    ).run()
+    hurried = where._replace(interruption=early)
+    planned = _Planner(members, data, folds or DEFAULT_FOLDS, hurried).run()
     if planned.stack.holds_rows:
         planned.stack.models.refit(planned.stack.members, where)
     if planned.stack.models.was_cut_short:

@@ -15,15 +15,20 @@ from separatrix_server.training.environment import Environment
 from separatrix_server.training.recipe import Recipe
 from separatrix_server.training.search.leaderboard import Entry, Leaderboard
 from separatrix_server.training.search.scores import Score, score_of_probabilities
-from separatrix_server.training.search.trials import OUT_OF_TIME, STOPPED, Trial, TrialResult
+from separatrix_server.training.search.trials import OUT_OF_TIME, Trial, TrialResult, why_unfinished
 from separatrix_server.training.splits.subset import Subset
-from separatrix_server.training.stages.held_answers import joined
+from separatrix_server.training.stages.held_answers import combine_answers
 
-BLEND = "blend"  # the part of the events that tell of the weights
+_BLEND = "blend"  # the part of the events that tell of the weights
 
 
 class Stack:
     """The members that have been tried on a sample, their weights, and the blend's answers."""
+
+    # These three are set once the members are weighed, which is when there are `folds`.
+    rows: Array  # those of the sample that have out-of-fold answers
+    probabilities: Array  # (rows, learned classes) the blend's
+    score: Score
 
     def __init__(self, sample: Subset, folds: int, where: Environment, suffix: str) -> None:
         """`suffix` is added to the parts of its events."""
@@ -55,19 +60,19 @@ class Stack:
 
     def _cross_validate(self, fits: Sequence[MemberFit]) -> None:
         models = self.models
-        for fitted in models.run(fits, self._where):
-            entry, fold = self.board.entries[fitted.member], fitted.fold
-            if fold and (fitted.was_cut_short or fitted.failure):  # it keeps its other folds
-                entry.seconds += fitted.seconds
+        for result in models.run(fits, self._where):
+            entry, fold = self.board.entries[result.member], result.fold
+            if fold and (result.was_cut_short or result.failure):  # it keeps its other folds
+                entry.seconds += result.seconds
                 continue
             score = None
-            if fitted.probabilities is not None:
-                models.fits.setdefault(entry, {})[fold] = fitted
+            if result.probabilities is not None:
+                models.fits.setdefault(entry, {})[fold] = result
                 if not self.holds_rows:
                     continue
-                score = self._score(fitted.probabilities, models.answered[fold])
+                score = self._score(result.probabilities, models.answered[fold])
             trial, rows = Trial(entry.number, entry.recipe, fold), len(models.splits[fold].train)
-            self.board.add_result(TrialResult(trial, score, fitted.failure, fitted.seconds, rows))
+            self.board.add_result(TrialResult(trial, score, result.failure, result.seconds, rows))
 
     def _try_first_fold(self, entries: list[Entry], is_needed: bool) -> None:
         """Each has its share of the time, so that a slow one leaves some for the others."""
@@ -75,7 +80,7 @@ class Stack:
         for entry in entries:
             if interruption() and (fits or not is_needed):
                 self.models.was_cut_short = True
-                self.board.drop(entry, STOPPED if interruption() == "stopped" else OUT_OF_TIME)
+                self.board.drop(entry, why_unfinished(interruption))
             else:
                 fits.append(self.models.fit_of(entry, 0)._replace(is_needed=is_needed and not fits))
         width = self._where.executor.width
@@ -152,7 +157,7 @@ class Stack:
         self.probabilities, self.score = probabilities, self._score(probabilities, self.rows)
         self._weighings += 1
         weights = {f"weight of {entry.name}": entry.weight for entry in self._remaining()}
-        self._where.log([Report(self._weighings, self.figures() | weights, BLEND + self._suffix)])
+        self._where.log([Report(self._weighings, self.figures() | weights, _BLEND + self._suffix)])
 
     def figures(self) -> dict[str, float]:
         """The blend's metric on the held rows, where that is defined."""
@@ -166,4 +171,5 @@ class Stack:
             return None
         held = self.sample.targets.of(self.rows)
         truth, weight = held.y.astype(np.int32), held.sample_weight.astype(np.float64)
-        return joined([HeldAnswers(self._widened(self.probabilities), truth, weight)], seed)
+        answers = HeldAnswers(self._widened(self.probabilities), truth, weight)
+        return combine_answers([answers], seed)

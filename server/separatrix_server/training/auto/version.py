@@ -18,7 +18,7 @@ from separatrix_server.training.environment import Environment
 from separatrix_server.training.preparation import Prepared
 from separatrix_server.training.search.grid import fold_count
 from separatrix_server.training.search.leaderboard import candidate_message
-from separatrix_server.training.splits.division import Division, naming_rows
+from separatrix_server.training.splits.division import Division
 from separatrix_server.training.stages.decisions import Evidence, Staged, set_stages
 from separatrix_server.training.stages.rules import requested_decisions
 
@@ -108,8 +108,7 @@ def train_auto(
     where = where._replace(interruption=where.interruption.within(seconds, where.started))
     members = members_for(recipe, taught.rows, scale_is_given=bool(request.scale))
     folds = fold_count(request) if request.search.HasField("folds") else None
-    with naming_rows(taught.numbers, division.first_given):
-        planned = plan(members, taught._replace(numbers=None), folds, where)
+    planned = plan(members, taught, folds, where)
     stack = planned.stack
     correction = correct(stack, where) if recipe.params["neighbourhoods"] else None
     if reason := where.interruption():

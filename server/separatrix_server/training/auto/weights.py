@@ -16,6 +16,7 @@ from scipy.optimize import nnls
 from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.predictor.blend import LEAST_PROBABILITY
+from separatrix_server.training.targets import in_effective_rows
 
 # A penalty on the summed log loss draws the weights towards being equal, and their sum towards 1.
 # So few rows give a plain average, and many rows are believed. On sixteen real tables, the test
@@ -41,9 +42,7 @@ class Pool:
     def __init__(self, answers: Sequence[Array], y: Array, weight: Array, shares: Array) -> None:
         """Each of `answers` is (rows, classes) probabilities."""
         self._y, self._prior = y, np.log(shares)
-        # Uneven weights make the rows worth fewer. These add up to Kish's effective number of them.
-        weight = weight / weight.max()
-        self._weight = weight * (weight.sum() / (weight @ weight))
+        self._weight = in_effective_rows(weight)
         # (members, classes, rows), since numpy sums quickly over a leading axis.
         self._evidence = np.empty((len(answers), len(shares), len(y)))
         for own, probabilities in zip(self._evidence, answers, strict=True):

@@ -18,7 +18,7 @@ _SAMPLED_VALUES, _MOST_BINS = 2**17, 255
 
 
 def _bins(x: Matrix) -> int:
-    """Roughly how many the features have in all."""
+    """Roughly how many bins the features have in all."""
     sample = coo_array(x[:: 1 + x.size // _SAMPLED_VALUES])
     distinct = np.unique(sample.col + 1j * np.nan_to_num(sample.data))
     return int(np.minimum(1 + np.bincount(distinct.real.astype(np.int64)), _MOST_BINS).sum())

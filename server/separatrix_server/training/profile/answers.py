@@ -26,10 +26,11 @@ from separatrix_server.predictor.profile.profile import Profile
 from separatrix_server.storage.mapped import gather
 from separatrix_server.training.preparation import ParentVersion, Prepared
 from separatrix_server.training.profile.inputs import draw, values_in_a_row
-from separatrix_server.training.stages.decisions import evidence_of, without_encoding
-from separatrix_server.training.stages.held_answers import most_kept
+from separatrix_server.training.stages.decisions import answered, evidence_of, without_encoding
+from separatrix_server.training.stages.held_answers import most_kept, outputs_of
+from separatrix_server.training.targets import in_effective_rows
 
-FEWEST_ROWS = 100  # fewer leave an accuracy in doubt by over ten points
+_FEWEST_ROWS = 100  # fewer leave an accuracy in doubt by over ten points
 # The kinds of model that have about one parameter for each feature and class.
 _SIMPLE = ("linear", "correctable", "discriminant", "centroid", "gaussian", "presence", "ordinal")
 # With so many rows for each parameter, accuracy on training rows is within about a point of that on
@@ -52,18 +53,10 @@ class ModelFit(NamedTuple):
     outcome: Outcome
 
 
-def _in_effective_rows(weight: Array) -> Array:
-    """Weights that add up to Kish's effective number of rows."""
-    weight = weight / weight.max()
-    return weight * (weight.sum() / (weight @ weight))
-
-
 def _calibrated(predictor: Predictor, basis: Basis, reference: HeldAnswers) -> AnswerProfile:
-    """The reference has the core's outputs, and weights in effective rows."""
-    outputs, learned = np.array(reference.outputs), np.array(predictor.learned, np.int64)
-    labels = outputs.argmax(axis=1)
-    if curves := evidence_of(predictor).curves:
-        labels, _, outputs = curves.apply(outputs, learned)
+    """The profile of a core's outputs, whose weights are in effective rows, under the stages."""
+    learned = np.array(predictor.learned, np.int64)
+    outputs, labels, _, _ = answered(reference, evidence_of(predictor).curves, learned)
     if isinstance(predictor, Decide):
         labels = predictor.rule.apply(outputs, labels, learned)[0]
     is_right = labels == reference.truth
@@ -71,17 +64,18 @@ def _calibrated(predictor: Predictor, basis: Basis, reference: HeldAnswers) -> A
 
 
 def _from_kept(predictor: Predictor, record: ModelVersion) -> AnswerProfile | None:
-    """The larger set. Those of an ancestor are of another model."""
+    """The profile of the larger set of kept answers. An ancestor's are of another model."""
     held, _, validation = evidence_of(predictor)
     kept = filter(None, (validation, None if record.decisions.held_from == "ancestor" else held))
     if not (best := max(kept, key=lambda answers: len(answers.truth), default=None)):
         return None
-    weight = _in_effective_rows(best.weight)
-    is_enough = weight.sum() >= FEWEST_ROWS
+    weight = in_effective_rows(best.weight)
+    is_enough = weight.sum() >= _FEWEST_ROWS
     return _calibrated(predictor, "held", best._replace(weight=weight)) if is_enough else None
 
 
 def _ranking(reference: HeldAnswers) -> Array:
+    """(cells, 3): in each cell of log odds, the mean probability and each class's weight."""
     second, reach = reference.outputs[:, 1], _RANKING_REACH
     cells = ((logit(second).clip(-reach, reach) + reach) * _RANKING_STEPS).astype(np.int64)
     sums = np.array(
@@ -109,7 +103,7 @@ def _rows_of(x: Matrix, rows: Array) -> Matrix:
 
 
 def _reference(prepared: Prepared, rows: Array, outputs: Array, effective: float) -> HeldAnswers:
-    """For rows that were drawn by weight. The outputs are for the learned classes, or for all."""
+    """Answers to rows that were drawn by weight, from outputs for the learned classes or all."""
     if outputs.shape[1] < len(prepared.classes):
         known, outputs = outputs, np.zeros((len(outputs), len(prepared.classes)))
         outputs[:, prepared.learned] = known
@@ -131,11 +125,8 @@ def _algorithm_held(fitted: ModelFit, has_groups: bool) -> HeldAnswers | None:
 def _training(fitted: ModelFit, record: ModelVersion) -> HeldAnswers | None:
     """Answers to training rows, if they are like those to new rows or can be made so."""
     prepared, model = fitted.prepared, fitted.outcome.model
-    problem, params, width = (
-        prepared.problem,
-        prepared.recipe.params,
-        values_in_a_row(prepared.problem.x),
-    )
+    problem, params = prepared.problem, prepared.recipe.params
+    width = values_in_a_row(problem.x)
     rows_each = record.rows / ((problem.x.shape[1] + 1) * (problem.classes - 1))
     affordable = max(int(_SIMPLE_WORK / model.row_cost(width)), _FEWEST_SIMPLE_ROWS)
     most = min(most_kept(len(prepared.classes)), affordable)
@@ -154,18 +145,17 @@ def _training(fitted: ModelFit, record: ModelVersion) -> HeldAnswers | None:
         penalty = Penalty.named(params["penalty"], params["c"] or 1.0)
         outputs = left_out_probabilities(problem, model, penalty, rows, x)
     if outputs is None and is_plain:
-        answer = prepared.scorer(model).answer(x, True, model.has_probabilities)
-        outputs = answer.probabilities if model.has_probabilities else answer.scores
+        outputs = outputs_of(prepared.scorer(model), x)
     return None if outputs is None else _reference(prepared, rows, outputs, effective)
 
 
 def _rough(predictor: Predictor, prepared: Prepared) -> AnswerProfile:
-    """A model that is slow to ask mostly answers a training row with its own label."""
+    """The mix of labels on training rows. A model that is slow to ask is taken to be right."""
     problem, stages = prepared.problem, without_encoding(predictor)
     affordable = int(
         _ROUGH_WORK / predictor.row_cost * problem.x.shape[1] / values_in_a_row(problem.x)
     )
-    is_slow = affordable < min(FEWEST_ROWS, len(problem.y))
+    is_slow = affordable < min(_FEWEST_ROWS, len(problem.y))
     most = _MOST_ROUGH_ROWS if is_slow else min(affordable, _MOST_ROUGH_ROWS)
     rows, effective = draw(prepared.sample_weight, most, problem.seed)
     if is_slow:
@@ -185,13 +175,13 @@ def _from_fit(predictor: Predictor, record: ModelVersion, fitted: ModelFit) -> A
         return AnswerProfile.of_values(values, effective)
     # Coupled planes and calibrated scores are not what the bare model gives.
     if (
-        len(prepared.problem.y) < FEWEST_ROWS
+        len(prepared.problem.y) < _FEWEST_ROWS
         or predictor.has_probabilities != model.has_probabilities
     ):
         return _rough(predictor, prepared)
     held = _algorithm_held(fitted, bool(record.group_column))
     reference = held or _training(fitted, record)
-    if not reference or reference.weight.sum() < FEWEST_ROWS - 0.5:
+    if not reference or reference.weight.sum() < _FEWEST_ROWS - 0.5:
         return _rough(predictor, prepared)
     found = _calibrated(predictor, "held" if held else "training", reference)
     has_ranking = len(predictor.classes) == 2 and model.has_probabilities
@@ -246,7 +236,7 @@ def _labelling(predictor: Predictor) -> object:
 
 
 def with_revised_profile(child: Predictor, record: ModelVersion, parent: Predictor) -> Predictor:
-    """A revision has its parent's columns, and may answer otherwise."""
+    """A revision's predictor, with its parent's profile of inputs and its own of answers."""
     if not (old := parent.profile):
         return child
     answers = _from_kept(child, record)

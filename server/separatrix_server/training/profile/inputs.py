@@ -1,4 +1,4 @@
-"""Gives a trained or updated version its profile, from a bounded sample of its rows."""
+"""Profiles the columns of a trained or updated version, from a bounded sample of its rows."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -50,7 +50,7 @@ def draw(weight: Array, most: int, seed: int) -> WeightedSample:
 
 
 def values_in_a_row(rows: Rows) -> int:
-    """How many are stored, on average, and at least 1."""
+    """How many values a row stores on average, and at least 1."""
     if isinstance(rows, Table):
         return sum(column.values[:1].size for column in rows.columns)
     return max(1, rows.size // rows.shape[0])
@@ -69,7 +69,7 @@ class RowSample(NamedTuple):
 
 
 def _lone_share(column: Column, sample: Column) -> float:
-    """The whole column is counted only if the sample has a lone value."""
+    """The share of values seen once. A long column is counted only if its sample has one."""
     if len(column.values) > 16 * _MOST_ROWS and not _lone_share(sample, sample):
         return 0.0
     values = column.values[~column.gaps()]
@@ -81,15 +81,14 @@ def _lone_share(column: Column, sample: Column) -> float:
 def sample_rows(
     data: Subset, columns: Sequence[ColumnSchema], seed: int, scratch: Path
 ) -> RowSample:
-    """`columns` describes the rows' own, if an encoder was fitted to them."""
+    """Draw the sample. `columns` describes the rows' own, if an encoder was fitted to them."""
     width = values_in_a_row(data.rows)
     most = min(_MOST_ROWS, _COUNTED_VALUES // min(width, MOST_SERIES), _READ_VALUES // width)
     drawn = draw(data.targets.sample_weight, max(most, _FEWEST_ROWS), seed)
     # Of each two rows in turn, one at random goes to each half, so that no period in them shows.
     distinct = np.cumsum(np.diff(drawn.rows, prepend=drawn.rows[0]) > 0)
-    sides = (
-        distinct + np.random.default_rng(seed).integers(2, size=len(distinct))[distinct // 2]
-    ) % 2
+    coins = np.random.default_rng(seed).integers(2, size=len(distinct))
+    sides = (distinct + coins[distinct // 2]) % 2
     sides ^= sides[0]  # the first half is never empty
     rows, half = data.rows, len(sides) - int(sides.sum())
     if isinstance(rows, Table):
@@ -113,11 +112,10 @@ def _fitted(predictor: Predictor, sample: RowSample) -> InputProfile:
 
 
 def _mixed(old: InputProfile, new: Array, new_rows: float, share: float) -> InputProfile:
-    """`new` has the histograms of an update, whose rows are that share of all."""
-    totals = (
+    """The old profile mixed with an update's histograms, whose rows are that share of all."""
+    old_rows, counted = (
         np.maximum(own[:, : GAPS + 1].sum(axis=1, keepdims=True), 1) for own in (old.training, new)
     )
-    old_rows, counted = totals
     shares = (1 - share) * old.training / old_rows + share * new / counted
     rows = 1 / ((1 - share) ** 2 / old_rows + share**2 / new_rows)
     return replace(old, training=(shares * rows).astype(np.float32))
@@ -126,7 +124,7 @@ def _mixed(old: InputProfile, new: Array, new_rows: float, share: float) -> Inpu
 def profile_inputs(
     predictor: Predictor, sample: RowSample, parent: ParentVersion | None = None
 ) -> InputProfile | None:
-    """None for a small update of a version that had no profile."""
+    """The profile of the columns, or None for a small update of a version that had none."""
     old, new = parent and parent.predictor.profile, sample.total
     with np.errstate(all="ignore"):  # the length of a row of huge values is infinite
         if not parent:

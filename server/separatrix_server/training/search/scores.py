@@ -70,15 +70,13 @@ def _score_of(figures: Figures, held: Targets) -> Score:
 
 def score(predictor: Predictor, held: Subset) -> Score:
     """Score a predictor that has the held rows' classes."""
-    return _score_of(judge(predictor, held.rows, held.targets).figures, held.targets)
+    with held.naming_rows():
+        return _score_of(judge(predictor, held.rows, held.targets).figures, held.targets)
 
 
 def score_of_probabilities(probabilities: Array, held: Targets) -> Score:
     """The score of (rows, classes) probabilities, and of their likeliest labels."""
-    classes, block = len(held.classes), (probabilities.argmax(axis=1), probabilities)
-    positive = held.metric.positive if classes == 2 else None
-    figures = ClassFigures(held.y, held.sample_weight, classes, positive, lambda: [block], True)
-    return _score_of(figures, held)
+    return _score_of(held.metric.figures(held.y, held.sample_weight, probabilities), held)
 
 
 def score_of_constant(label: int, held: Targets) -> Score:
@@ -145,10 +143,7 @@ def best(scores: Sequence[Score], metric: Metric) -> int:
     def within(errors: float, indices: list[int]) -> list[int]:
         first = scores[indices[0]].metric
         least = first.value - errors * first.error
-        return [
-            indices[0],
-            *(index for index in indices[1:] if scores[index].metric.value >= least),
-        ]
+        return indices[:1] + [at for at in indices[1:] if scores[at].metric.value >= least]
 
     telling = [index for index in within(_CLEAR, ranked) if not scores[index].flat]
     level = within(_LEVEL, telling or ranked)

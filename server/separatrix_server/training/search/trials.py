@@ -3,6 +3,7 @@
 Trials run wherever the executor puts them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -15,20 +16,25 @@ from separatrix_server.predictor.calibrate import Calibrate
 from separatrix_server.predictor.couple import coupled
 from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.predictor.predictor import Predictor
-from separatrix_server.training.clocks import clock
+from separatrix_server.training.clocks import work_clock
 from separatrix_server.training.environment import Interruption
 from separatrix_server.training.preparation import ParentVersion, prepare, shape_of
 from separatrix_server.training.recipe import Recipe
 from separatrix_server.training.search.scores import Score, score, score_of_constant
 from separatrix_server.training.search.side_by_side import require_share
-from separatrix_server.training.splits.subset import Subset, fold_split
+from separatrix_server.training.splits.subset import Subset
 from separatrix_server.training.stages.calibration import fit_curves
 from separatrix_server.training.stages.held_answers import answer_held, most_kept
 
 OUT_OF_TIME, STOPPED = "out of time", "stopped"
+# A model from under this share of the rows scores too differently to stand for the final one. That
+# leaves out the earliest of the folds that move forward in time.
+LEAST_TRAINED_SHARE = 0.5
 
 
 class Trial(NamedTuple):
+    """One candidate on one fold."""
+
     candidate: int
     recipe: Recipe
     fold: int
@@ -45,6 +51,17 @@ class TrialResult(NamedTuple):
 
 class Interrupted(Exception):
     """Abandons a fit on a fold."""
+
+
+def why_unfinished(interruption: Interruption) -> str:
+    """The failure of a fit that was abandoned, or never started, because the job has to end."""
+    return STOPPED if interruption() == "stopped" else OUT_OF_TIME
+
+
+def representative(splits: Sequence[Split]) -> list[int]:
+    """The folds whose models can stand for the final one, the last first."""
+    least = LEAST_TRAINED_SHARE * max((len(split.train) for split in splits), default=0)
+    return [fold for fold in reversed(range(len(splits))) if len(splits[fold].train) >= least]
 
 
 @dataclass(frozen=True)
@@ -65,9 +82,6 @@ class CrossValidation:
         """A half-finished fit says nothing of its candidate, so it is dropped and not scored."""
         if self.interruption():
             raise Interrupted
-
-    def _why_interrupted(self) -> str:
-        return STOPPED if self.interruption() == "stopped" else OUT_OF_TIME
 
     def _answers(self, predictor: Predictor, held: Subset, most: int) -> HeldAnswers | None:
         return answer_held(predictor, held, most, held.splitter.seed, self.scratch)
@@ -110,17 +124,17 @@ class CrossValidation:
         return score(self._as_served(recipe, predictor, held), held), answers
 
     def run(self, trial: Trial, share: float) -> TrialResult:
-        """For `side_by_side`."""
-        started = clock.now()
+        """Run one trial within its share of the memory, as `side_by_side` asks."""
+        started = work_clock()
         if self.interruption():
-            return TrialResult(trial, None, self._why_interrupted(), 0.0, 0)
-        split = fold_split(self.data, trial.fold, self.folds)
+            return TrialResult(trial, None, why_unfinished(self.interruption), 0.0, 0)
+        split = self.data.splitter.folds(self.folds)[trial.fold]
         found, answers, failure = None, None, ""
         try:
             found, answers = self._score(trial.recipe, split, share)
         except (InvalidInput, OverLimit) as refusal:
             failure = str(refusal)
         except Interrupted:
-            failure = self._why_interrupted()
-        seconds = clock.now() - started
+            failure = why_unfinished(self.interruption)
+        seconds = work_clock() - started
         return TrialResult(trial, found, failure, seconds, len(split.train), answers)

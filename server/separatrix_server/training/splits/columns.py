@@ -63,9 +63,10 @@ def _spelling(name: str, option: str, rows: Rows, required: bool) -> str:
 def make_splitter(
     rows: Rows, y: Array, recipe: Recipe, names: SplitColumns, used: Iterable[str]
 ) -> Splitter:
-    """`used` names the columns of a table that are learned from. Copies are sought only on demand.
+    """The splitter of a job's rows. `used` names the columns of a table that are learned from.
 
-    Rows of different moments are not copies, and those of one moment stay together anyway.
+    Copies are sought only on demand, and not with times: rows of different moments are not copies,
+    and those of one moment stay together anyway.
     """
     if not isinstance(rows, Table):
         return Splitter(y, recipe.seed, partial(copy_groups, rows, y))
@@ -82,17 +83,17 @@ def make_splitter(
     if names.time:
         return Splitter(y, recipe.seed, groups, read_times(columns[names.time]))
     assert groups is not None
-    return Splitter(y, recipe.seed, _joined(groups, copies()))
+    return Splitter(y, recipe.seed, _merged_by_copies(groups, copies()))
 
 
-def _joined(groups: Array, copies: Array | None) -> Array:
+def _merged_by_copies(groups: Array, copies: Array | None) -> Array:
     """Groups that share a copied row become one, unless that would put most rows in one group."""
     if copies is None:
         return groups
     count = int(groups.max()) + 1
     links = coo_array((np.ones(len(groups)), (groups, groups[copies])), (count, count))
-    joined: Array = connected_components(links, directed=False)[1][groups]
-    return groups if 2 * np.bincount(joined).max() > len(groups) else joined
+    merged: Array = connected_components(links, directed=False)[1][groups]
+    return groups if 2 * np.bincount(merged).max() > len(groups) else merged
 
 
 def read_groups(column: Column) -> Array:

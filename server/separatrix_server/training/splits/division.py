@@ -1,7 +1,5 @@
 """Divides a job's rows into those to learn from and those to validate on, and tells how."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +10,6 @@ from separatrix.table import Table
 from separatrix.v1.data_pb2 import COLUMN_TYPE_IGNORE
 from separatrix.v1.model_pb2 import ModelVersion
 from separatrix.v1.training_pb2 import TrainRequest, UpdateRequest
-from separatrix.wire.validation import naming_validation_row
 from separatrix_server.errors import InvalidInput, quoted
 from separatrix_server.features.encoder import Rows
 from separatrix_server.features.factory import settled
@@ -23,7 +20,7 @@ from separatrix_server.training.recipe import Recipe, validation_share
 from separatrix_server.training.splits.columns import SplitColumns, make_splitter
 from separatrix_server.training.splits.leaks import giveaway_note, group_note, time_note
 from separatrix_server.training.splits.subset import Subset
-from separatrix_server.training.targets import Targets
+from separatrix_server.training.targets import Targets, alike_classes_note
 
 
 class Division(NamedTuple):
@@ -34,17 +31,16 @@ class Division(NamedTuple):
     taught: Subset
     held: Subset | None
     names: SplitColumns
-    first_given: int  # the first of the caller's own validation rows, or else the number of rows
 
     @property
     def given(self) -> bool:
         """Whether the caller chose the held rows."""
-        return self.first_given < self.whole.size
+        return self.whole.first_given < self.whole.size
 
     def notes(self, schema: Schema, searched: bool) -> list[str]:
-        """What may make the figures mislead. `schema` is that of the encoded training rows."""
+        """Notes on what may make the figures mislead. `schema` is of the training rows."""
         types = {column.name: column.type for column in schema.columns}
-        notes = [giveaway_note(self.taught, types)]
+        notes = [alike_classes_note(self.whole.targets.classes), giveaway_note(self.taught, types)]
         if self.held and self.given:
             notes.append(_overlap_note(self.taught.splitter, self.held.splitter, self.names))
         elif self.held:
@@ -90,15 +86,16 @@ def divide(
     parent: ModelVersion | None,
     scratch: Path,
 ) -> Division:
-    """A row with no weight is on neither side. An update splits by its parent's columns."""
+    """Set the validation rows apart. A row with no weight is on neither side."""
     share = validation_share(request)
     names = split_columns(request, parent).found_in(rows, required=not parent or share > 0)
     first_given = len(targets.y) - request.validation_rows
     if not parent:
         recipe = _settled(recipe, rows, targets.weight, first_given)
-    with naming_rows(None, first_given):
+    whole = Subset(rows, targets, first_given=first_given)
+    with whole.naming_rows():
         splitter = make_splitter(rows, targets.y, recipe, names, _used(rows, recipe, parent))
-    whole, weighted = Subset(rows, targets, given_splitter=splitter), np.flatnonzero(targets.weight)
+    whole, weighted = whole._replace(given_splitter=splitter), np.flatnonzero(targets.weight)
     if request.validation_rows:
         train, held = _given_split(targets, first_given, is_update=bool(parent))
     elif share:
@@ -109,12 +106,13 @@ def divide(
     else:
         train, held = weighted, weighted[:0]
     held_rows = whole.take(held, scratch) if len(held) else None
-    return Division(recipe, whole, whole.take(train, scratch), held_rows, names, first_given)
+    return Division(recipe, whole, whole.take(train, scratch), held_rows, names)
 
 
 def split_columns(
     request: TrainRequest | UpdateRequest, parent: ModelVersion | None
 ) -> SplitColumns:
+    """The columns that a job splits by. An update has its parent's."""
     source = request if isinstance(request, TrainRequest) else parent or ModelVersion()
     return SplitColumns(source.time_column, source.group_column)
 
@@ -190,22 +188,10 @@ def _given_split(targets: Targets, first: int, is_update: bool) -> Split:
 
 
 def _overlap_note(taught: Splitter, held: Splitter, names: SplitColumns) -> str:
-    """The caller's own validation rows are taken as they are, even against the caller's columns."""
+    """A note if the caller's own validation rows share groups or copies with the training rows."""
     if taught.groups is None or held.groups is None:
         return ""
     if not (shared := np.isin(held.groups, taught.groups).sum()):
         return ""
     what = f"share their {names.group!r} with" if names.group else "are copies of"
     return f"{shared:,} validation row(s) {what} training rows, so the figures may flatter."
-
-
-@contextmanager
-def naming_rows(numbers: Array | None, first_given: int) -> Iterator[None]:
-    """A refusal of one of some rows names it as the caller knows it, by its entry in `numbers`."""
-    try:
-        yield
-    except InvalidInput as error:
-        message = naming_validation_row(str(error), first_given, numbers)
-        if message == str(error):
-            raise
-        raise InvalidInput(message, error.reason) from None

@@ -1,14 +1,19 @@
-"""Parts of a job's rows: subsets, folds and samples."""
+"""Some of a job's rows, which remember their place among all that the caller sent."""
 
+import sys
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from separatrix.table import Table
+from separatrix.wire.validation import naming_validation_row
+from separatrix_server.errors import InvalidInput
 from separatrix_server.features.encoder import Rows
-from separatrix_server.learning.sampling import Split, Splitter
+from separatrix_server.learning.sampling import Splitter
 from separatrix_server.numerics.arrays import Array, as_matrix
 from separatrix_server.numerics.threads import blocks
 from separatrix_server.storage.directory import new_id, remove
@@ -25,6 +30,7 @@ class Subset(NamedTuple):
     targets: Targets
     numbers: Array | None = None  # the caller's number for each row; None if they are all here
     given_splitter: Splitter | None = None
+    first_given: int = sys.maxsize  # the number from which rows are the caller's validation rows
 
     @property
     def splitter(self) -> Splitter:
@@ -41,7 +47,19 @@ class Subset(NamedTuple):
             return self
         numbers = chosen if self.numbers is None else self.numbers[chosen]
         rows = take_rows(self.rows, chosen, scratch)
-        return Subset(rows, self.targets.of(chosen), numbers, self.splitter.of(chosen))
+        targets, splitter = self.targets.of(chosen), self.splitter.of(chosen)
+        return Subset(rows, targets, numbers, splitter, self.first_given)
+
+    @contextmanager
+    def naming_rows(self) -> Iterator[None]:
+        """Reword a refusal of one of these rows, so that it has the caller's number for the row."""
+        try:
+            yield
+        except InvalidInput as error:
+            message = naming_validation_row(str(error), self.first_given, self.numbers)
+            if message == str(error):
+                raise
+            raise InvalidInput(message, error.reason) from None
 
 
 def take_rows(rows: Rows, chosen: Array, scratch: Path) -> Rows:
@@ -59,8 +77,3 @@ def take_rows(rows: Rows, chosen: Array, scratch: Path) -> Rows:
     mapped = map_file(path, rows.dtype, (len(chosen), rows.shape[1]))
     weakref.finalize(mapped.base, remove, path)  # a search makes one for each of its trials
     return mapped
-
-
-def fold_split(data: Subset, fold: int, count: int) -> Split:
-    """Hold out one of `count` folds."""
-    return data.splitter.folds(count)[fold]

@@ -14,6 +14,7 @@ from separatrix_server.learning.curve_loss import curve_loss
 from separatrix_server.numerics.arrays import Array, read_only
 from separatrix_server.predictor.calibrate import Curves
 from separatrix_server.predictor.held import HeldAnswers
+from separatrix_server.training.targets import in_effective_rows
 
 # A vote gives a class exactly 0, where a small floor makes an outlier of the row. Naive Bayes ranks
 # rows by probabilities far below any large floor. With a floor of 1 the input is nearly the
@@ -32,7 +33,7 @@ _LEAST_SEGMENT = 1e-3  # as a share of the spread of the inputs
 _SOLVER = {"maxiter": 200, "ftol": 1e-7}
 
 
-class _Fitted(NamedTuple):
+class _Solution(NamedTuple):
     objective: float
     knots: Array
     values: Array
@@ -57,21 +58,20 @@ def _knots(inputs: Array, truth: Array) -> tuple[Array, float]:
     return np.array(knots), spread
 
 
-class _Problem:
-    """The curves for (rows, classes) inputs."""
+class _CurveProblem:
+    """The penalised log loss of curves on (rows, classes) inputs, and its minimum."""
 
     def __init__(self, inputs: Array, truth: Array, weight: Array) -> None:
         self._knots, self._spread = _knots(inputs, truth)
         self._widths, self._classes = np.diff(self._knots), inputs.shape[1]
         left = np.searchsorted(self._knots[1:-1], inputs, side="right")
         along = (inputs - self._knots[left]) / self._widths[left]
-        # The priors meet Kish's effective number of rows, whatever the unit of weight.
-        weight = weight / weight.max()
-        weight *= weight.sum() / (weight @ weight)
+        weight = in_effective_rows(weight)  # so that the priors suit any unit of weight
         # As in Platt's method, n rows can vouch for no more than (n + 1) / (n + 2). Without that
-        # doubt, rows that are all right would ask for an infinite slope.
-        doubt = 1 / (weight.sum() + 2)
-        self._rows = np.ascontiguousarray(left), np.ascontiguousarray(along), truth, weight, doubt
+        # smoothing, rows that are all right would ask for an infinite slope.
+        smoothing = 1 / (weight.sum() + 2)
+        left, along = np.ascontiguousarray(left), np.ascontiguousarray(along)
+        self._rows = left, along, truth, weight, smoothing
         # A curve is held at the middle knot, so that its offset and its slope are nearly unrelated.
         self._middle = len(self._knots) // 2
 
@@ -89,8 +89,8 @@ class _Problem:
         by_offset = by_value.sum(axis=1)
         by_value[:, self._middle] -= by_offset
         by_rise = np.cumsum(by_value[:, :0:-1], axis=1)[:, ::-1]
-        pull = offsets / _OFFSET_PRIOR**2
-        return loss + float(pull @ offsets) / 2, by_offset + pull, by_rise
+        prior_gradient = offsets / _OFFSET_PRIOR**2
+        return loss + float(prior_gradient @ offsets) / 2, by_offset + prior_gradient, by_rise
 
     @cached_property
     def _straight(self) -> tuple[Array, float]:
@@ -108,7 +108,7 @@ class _Problem:
         best = minimize(objective, start, jac=True, bounds=bounds, options=_SOLVER).x
         return best[:-1], best[-1] / self._spread
 
-    def solve(self, shared_prior: float, own_prior: float) -> _Fitted:
+    def solve(self, shared_prior: float, own_prior: float) -> _Solution:
         from scipy.optimize import minimize
 
         offsets, slope = self._straight
@@ -132,7 +132,7 @@ class _Problem:
         reach = self._knots[-1] - self._knots[0]
         knots = np.concatenate([self._knots[:1] - reach, self._knots, self._knots[-1:] + reach])
         values = np.hstack([values[:, :1] - slope * reach, values, values[:, -1:] + slope * reach])
-        return _Fitted(best.fun, knots, values)
+        return _Solution(best.fun, knots, values)
 
 
 def fit_curves(held: HeldAnswers, learned: Array, are_probabilities: bool) -> Curves:
@@ -140,8 +140,8 @@ def fit_curves(held: HeldAnswers, learned: Array, are_probabilities: bool) -> Cu
     outputs, truth = held.outputs[:, learned], np.searchsorted(learned, held.truth)
     floors = _FLOORS if are_probabilities else (0.0,)
 
-    def fitted(floor: float) -> tuple[_Fitted, _Problem, float]:
-        problem = _Problem(np.log(outputs + floor) if floor else outputs, truth, held.weight)
+    def fitted(floor: float) -> tuple[_Solution, _CurveProblem, float]:
+        problem = _CurveProblem(np.log(outputs + floor) if floor else outputs, truth, held.weight)
         return problem.solve(*_WIDE_PRIOR), problem, floor
 
     wide, problem, floor = min(map(fitted, floors), key=lambda fit: fit[0].objective)

@@ -33,6 +33,8 @@ class Evidence(NamedTuple):
 
 
 class Staged(NamedTuple):
+    """A predictor with its stages."""
+
     predictor: Predictor
     decisions: Decisions  # what was asked, what was chosen and what to expect
     notes: list[str]
@@ -48,7 +50,7 @@ def _stage(predictor: Predictor, kind: type[Stage]) -> Stage | None:
 
 
 def evidence_of(predictor: Predictor) -> Evidence:
-    """What a stored version has."""
+    """The evidence that a version keeps."""
     keep, calibrate = _stage(predictor, Keep), _stage(predictor, Calibrate)
     curves = calibrate.curves if calibrate else None
     return Evidence(keep.held, curves, keep.validation) if keep else Evidence(None, curves)
@@ -79,7 +81,7 @@ def _nothing_held(what: str) -> NotPossible:
     )
 
 
-class _Answered(NamedTuple):
+class Answered(NamedTuple):
     """The held rows as the stage below the rule answers them."""
 
     probabilities: Array
@@ -95,15 +97,16 @@ class _Answered(NamedTuple):
         return confidence
 
 
-def _answered(held: HeldAnswers, curves: Curves | None, learned: Array) -> _Answered:
+def answered(held: HeldAnswers, curves: Curves | None, learned: Array) -> Answered:
+    """The held answers after calibration by any curves."""
     outputs = np.array(held.outputs)  # writable, as a model's are
     labels, _, probabilities = (
         curves.apply(outputs, learned) if curves else (outputs.argmax(axis=1), None, outputs)
     )
-    return _Answered(probabilities, labels, held.truth, held.weight)
+    return Answered(probabilities, labels, held.truth, held.weight)
 
 
-def _threshold(decisions: Decisions, rows: _Answered | None, positive: int) -> float:
+def _threshold(decisions: Decisions, rows: Answered | None, positive: int) -> float:
     decide, kind = decisions.decide, decisions.decide.WhichOneof("rule")
     if kind == "threshold":
         return decide.threshold
@@ -122,7 +125,7 @@ def _threshold(decisions: Decisions, rows: _Answered | None, positive: int) -> f
     return choose(rows.probabilities[:, positive], is_positive, rows.weight, target)
 
 
-def _below(decisions: Decisions, rows: _Answered | None, rule: Rule, learned: Array) -> float:
+def _below(decisions: Decisions, rows: Answered | None, rule: Rule, learned: Array) -> float:
     if decisions.abstain.HasField("below"):
         return decisions.abstain.below
     if rows is None:
@@ -137,7 +140,7 @@ def _below(decisions: Decisions, rows: _Answered | None, rule: Rule, learned: Ar
 
 
 def _choose_rule(
-    decisions: Decisions, rows: _Answered | None, positive: int, classes: Array, learned: Array
+    decisions: Decisions, rows: Answered | None, positive: int, classes: Array, learned: Array
 ) -> Rule:
     """The rule, whose thresholds are also written to `decisions`."""
     rule = Rule()
@@ -152,7 +155,7 @@ def _choose_rule(
     return rule
 
 
-def _expected(rule: Rule, rows: _Answered, positive: int, learned: Array) -> dict[str, float]:
+def _expected(rule: Rule, rows: Answered, positive: int, learned: Array) -> dict[str, float]:
     labels, unsure = rule.apply(rows.probabilities, rows.labels, learned)
     right, every = labels == rows.truth, np.ones(len(labels), bool)
     figures = {"accuracy": rows.share(right, every)}
@@ -168,7 +171,7 @@ def _expected(rule: Rule, rows: _Answered, positive: int, learned: Array) -> dic
     return {name: value for name, value in figures.items() if value is not None}
 
 
-def _notes(decisions: Decisions, rows: _Answered | None, rule: Rule, classes: Array) -> list[str]:
+def _notes(decisions: Decisions, rows: Answered | None, rule: Rule, classes: Array) -> list[str]:
     if len(rule.costs) and not decisions.calibrated:
         return ["The costs are applied to the model's own probabilities, which are not calibrated."]
     if rows is None or decisions.decide.WhichOneof("rule") not in ("recall", "precision"):
@@ -189,8 +192,9 @@ def _notes(decisions: Decisions, rows: _Answered | None, rule: Rule, classes: Ar
 
 
 def set_stages(core: Predictor, asked: Decisions, evidence: Evidence, positive: int) -> Staged:
-    """`positive` is the index of the positive class of two, or -1 if that is not known.
+    """Put the stages that are asked for on a core.
 
+    `positive` is the index of the positive class of two, or -1 if that is not known.
     Without held answers, a target keeps the threshold that `asked` has for it, if any.
     """
     decisions, (held, curves, validation) = copy(asked), evidence
@@ -210,7 +214,7 @@ def set_stages(core: Predictor, asked: Decisions, evidence: Evidence, positive: 
     predictor = Calibrate(predictor, curves) if curves else predictor
     if not has_rule:
         return Staged(predictor, decisions, [])
-    rows = _answered(held, curves, learned) if held else None
+    rows = answered(held, curves, learned) if held else None
     rule = _choose_rule(decisions, rows, positive, core.classes, learned)
     if rows:
         decisions.expected.update(_expected(rule, rows, positive, learned))

@@ -1,6 +1,7 @@
 """Gathers a model's answers to held rows, and bounds how many of them are kept."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,15 @@ _MOST_ANSWERED_OUTPUTS = 2**22
 def most_kept(classes: int) -> int:
     """The most held answers that a version keeps."""
     return min(_MOST_ROWS, max(1, _MOST_OUTPUTS // classes))
+
+
+def outputs_of(predictor: Predictor, rows: Rows, first_row: int = 0) -> Array:
+    """The predictor's probabilities if it has them, or else its scores."""
+    probable = predictor.has_probabilities
+    answer = predictor.answer(rows, not probable, probable, first_row)
+    outputs = answer.probabilities if probable else answer.scores
+    assert outputs is not None
+    return outputs
 
 
 def _priorities(held: HeldAnswers) -> Array:
@@ -63,7 +73,7 @@ def answer_held(
 
     A row of a class that the model never learned says nothing of its scores, and is left out.
     """
-    targets, as_probabilities = data.targets, predictor.has_probabilities
+    targets = data.targets
     usable = np.flatnonzero(np.isin(targets.y, predictor.learned) & (targets.sample_weight > 0))
     if not len(usable):
         return None
@@ -71,22 +81,17 @@ def answer_held(
     limit = min(limit, _MOST_ANSWERED_OUTPUTS // len(predictor.classes))
     if len(usable) > limit:
         usable = np.sort(np.random.default_rng(seed).choice(usable, limit, replace=False))
-
-    def outputs_of(block: Rows, first_row: int) -> Array:
-        answer = predictor.answer(block, not as_probabilities, as_probabilities, first_row)
-        outputs = answer.probabilities if as_probabilities else answer.scores
-        assert outputs is not None
-        return outputs
-
-    rows = data.take(usable, scratch).rows
-    outputs = np.concatenate(list(map_blocks(predictor, rows, outputs_of)))
+    some = data.take(usable, scratch)
+    with some.naming_rows():
+        blocks = map_blocks(predictor, some.rows, partial(outputs_of, predictor))
+        outputs = np.concatenate(list(blocks))
     if not (finite := np.isfinite(outputs)).all():  # a class that the model lacks scores -inf
         outputs[~finite] = outputs[finite].min()
     truth, weight = targets.y[usable].astype(np.int32), targets.sample_weight[usable]
     return _thinned(HeldAnswers(outputs, truth, weight.astype(np.float64)), most, seed)
 
 
-def joined(parts: Sequence[HeldAnswers | None], seed: int) -> HeldAnswers | None:
+def combine_answers(parts: Sequence[HeldAnswers | None], seed: int) -> HeldAnswers | None:
     """The answers of several folds as one bounded set."""
     if not (present := [part for part in parts if part]):
         return None

@@ -12,16 +12,20 @@ from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.training.environment import Environment
 from separatrix_server.training.recipe import Recipe
 from separatrix_server.training.search.side_by_side import side_by_side
-from separatrix_server.training.search.trials import CrossValidation, Trial, TrialResult
-from separatrix_server.training.stages.held_answers import joined, most_kept
+from separatrix_server.training.search.trials import (
+    LEAST_TRAINED_SHARE,
+    CrossValidation,
+    Trial,
+    TrialResult,
+    representative,
+)
+from separatrix_server.training.stages.held_answers import combine_answers, most_kept
 
 _PART = "out-of-fold answers"
 # Each fold costs a fit, so they end once they have given the rows that are wanted, and so many
 # of the rarer of two classes for each of those. It is a round figure: 10,000 rows then hold 1,000,
 # which give a recall to a standard error of 0.016 at most.
 _RARE_SHARE = 0.1
-# A model from a smaller share of the rows scores too differently to stand for the final one.
-_LEAST_TRAINED_SHARE = 0.5
 _MOST_SEARCH_OUTPUTS = 2**24  # 128 MB
 
 
@@ -38,19 +42,17 @@ def kept_by_a_search(candidates: int, classes: int, folds: int) -> int:
 
 def from_search(results: Sequence[TrialResult], rows: int, seed: int) -> HeldAnswers | None:
     """The answers that a search's trials kept, for a final fit on so many rows."""
-    informed = (r for r in results if r.trained_rows >= _LEAST_TRAINED_SHARE * rows)
-    return joined([r.answers for r in sorted(informed, key=lambda r: r.trial.fold)], seed)
+    informed = (r for r in results if r.trained_rows >= LEAST_TRAINED_SHARE * rows)
+    return combine_answers([r.answers for r in sorted(informed, key=lambda r: r.trial.fold)], seed)
 
 
 def _folds_to_run(validation: CrossValidation, wanted: int) -> list[int]:
-    """The last come first, since folds that move forward in time learn from ever more rows."""
+    """As few folds as hold the rows that are wanted."""
     targets, splits = validation.data.targets, validation.data.splitter.folds(validation.folds)
-    most_trained = max((len(split.train) for split in splits), default=0)
     chosen, counts = [], np.zeros(len(targets.classes))
-    for fold, split in reversed(list(enumerate(splits))):
-        if len(split.train) >= _LEAST_TRAINED_SHARE * most_trained:
-            chosen.append(fold)
-            counts += np.bincount(targets.y[split.held], minlength=len(counts))
+    for fold in representative(splits):
+        chosen.append(fold)
+        counts += np.bincount(targets.y[splits[fold].held], minlength=len(counts))
         if counts.sum() >= wanted and (len(counts) > 2 or counts.min() >= _RARE_SHARE * wanted):
             break
     return chosen
@@ -70,5 +72,5 @@ def out_of_fold(
             figures = {"fold": result.trial.fold + 1, "folds": len(trials)}
             where.log([Report(len(results), figures | {"rows": result.trained_rows}, _PART)])
     results.sort(key=lambda result: result.trial.fold)  # the same seed gives the same stages
-    held = joined([result.answers for result in results], recipe.seed)
+    held = combine_answers([result.answers for result in results], recipe.seed)
     return OutOfFold(held, next((result.failure for result in results if result.failure), ""))

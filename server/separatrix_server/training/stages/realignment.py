@@ -13,6 +13,7 @@ from separatrix_server.numerics.softmax import softmax
 from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.predictor.stages import Encode
+from separatrix_server.training.stages.held_answers import outputs_of
 
 _LEAST_ROWS = 16  # a round figure: fewer synthetic rows would give too rough a spread
 _LEAST_PROBABILITY = 1e-300
@@ -31,11 +32,8 @@ def _synthetic_scores(core: Predictor) -> Array | None:
     """None if they show no scale: the rows are too few, or the probabilities are votes."""
     if not (isinstance(core, Encode) and core.background):
         return None
-    answer = core.then.answer(core.background.rows, True, core.has_probabilities)
-    outputs = answer.probabilities if core.has_probabilities else answer.scores
-    assert outputs is not None
     is_voted = core.leaves()[0].model.kind == "neighbours"
-    scores = _centred(outputs, core)
+    scores = _centred(outputs_of(core.then, core.background.rows), core)
     return None if is_voted or len(scores) < _LEAST_ROWS or not scores.var(0).any() else scores
 
 

@@ -12,6 +12,7 @@ from separatrix_server.predictor.predictor import Answer, Leaf, Predictor
 from separatrix_server.training.evaluation import validation_evaluation
 from separatrix_server.training.metric_choice import recorded_positive
 from separatrix_server.training.stages.decisions import with_core
+from separatrix_server.training.stages.rules import PROMISES
 from separatrix_server.training.targets import Targets
 
 
@@ -41,7 +42,7 @@ def _notes(record: ModelVersion, before: Evaluation) -> list[str]:
     if (rows := record.validation.rows) < before.rows:
         notes.append(f"Its validation figures are from {rows:,} of the {before.rows:,} rows.")
     kinds = {decisions.decide.WhichOneof("rule"), decisions.abstain.WhichOneof("rule")}
-    is_fitted = decisions.calibrated or kinds & {"recall", "precision", "accuracy"}
+    is_fitted = decisions.calibrated or kinds.intersection(PROMISES)
     if is_fitted and decisions.held_from == "validation":
         notes.append("Its stages were set on the validation rows, whose figures flatter them.")
     return notes

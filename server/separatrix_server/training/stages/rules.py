@@ -1,7 +1,5 @@
 """Reads and checks the options `calibrate`, `decide` and `abstain`."""
 
-import math
-
 import numpy as np
 from google.protobuf.struct_pb2 import Struct
 
@@ -11,6 +9,7 @@ from separatrix.values import as_text
 from separatrix_server.errors import InvalidInput, NotPossible, OverLimit, quoted
 from separatrix_server.numerics.arrays import Array, read_only
 
+PROMISES = ("recall", "precision", "accuracy")  # the rules that are set on held answers
 _MOST_CLASSES_WITH_COSTS = 500  # a row's work and the stored table grow with their square
 _MOST_COST = 1e100  # so that no sum overflows
 
@@ -64,7 +63,7 @@ def _check_share(option: str, kind: str, value: float) -> None:
     if kind in ("threshold", "below"):
         if not 0 <= value <= 1:
             raise InvalidInput(f"{option}: {kind} must be from 0 to 1, not {value:g}")
-    elif not (math.isfinite(value) and 0 < value < 1):
+    elif not 0 < value < 1:
         raise InvalidInput(
             f"{option}: {kind} must be above 0 and below 1, such as 0.9, not {value:g}"
             + ". No number of rows can vouch for 1" * (value == 1)
@@ -96,7 +95,7 @@ def check_update(parent: ModelVersion, classes: Array) -> None:
     kind = parent.decisions.decide.WhichOneof("rule")
     if kind == "costs":
         cost_table(parent.decisions.decide.costs, classes)
-    if kind not in (None, "costs") and len(classes) != 2:
+    elif kind and len(classes) != 2:
         raise NotPossible(
             f"{parent.name}:{parent.version} decides between two classes by a {kind}, and these "
             "rows bring another class. Remove the rule first, with revise(model, decide=False), "

@@ -6,26 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
-from separatrix.v1.model_pb2 import Decisions, ModelVersion
+from separatrix.v1.model_pb2 import Decisions
 from separatrix_server.errors import InvalidInput
 from separatrix_server.predictor.couple import Couple, coupled
 from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.predictor.predictor import Predictor
 from separatrix_server.predictor.stages import Encode
 from separatrix_server.training.environment import Environment
+from separatrix_server.training.preparation import ParentVersion
 from separatrix_server.training.recipe import Recipe
 from separatrix_server.training.search.trials import OUT_OF_TIME, STOPPED, CrossValidation
 from separatrix_server.training.splits.subset import Subset
 from separatrix_server.training.stages.calibration import fit_curves
-from separatrix_server.training.stages.decisions import (
-    Evidence,
-    Staged,
-    evidence_of,
-    set_stages,
-)
+from separatrix_server.training.stages.decisions import Evidence, Staged, evidence_of, set_stages
 from separatrix_server.training.stages.held_answers import answer_held, most_kept
 from separatrix_server.training.stages.out_of_fold import out_of_fold
 from separatrix_server.training.stages.realignment import realigned
+from separatrix_server.training.stages.rules import PROMISES
 from separatrix_server.training.targets import class_indices
 
 # An svm's `probability` promises no recall or accuracy, so it pays for fewer folds. A round figure.
@@ -35,16 +32,14 @@ _ROWS_FOR_PROBABILITY = 2_000
 _LEAST_ROWS_OF_AN_UPDATE = 200
 
 
-def keeping_validation(
-    staged: Staged, scorer: Predictor, held: Subset | None, scratch: Path
-) -> Staged:
-    """The same version, which also keeps its answers to any validation rows for a later revision.
+def keeping_validation(staged: Staged, scorer: Predictor, held: Subset, scratch: Path) -> Staged:
+    """The same version, which also keeps its answers to the validation rows for a later revision.
 
     If it has no stages, they are what that revision's stages will be set from. `scorer` is its
     core, for the rows in the form that `held` has them.
     """
     core = staged.predictor.core
-    if not (held and len(core.classes)):
+    if not len(core.classes):
         return staged
     most, seed = most_kept(len(core.classes)), held.splitter.seed
     answers = answer_held(scorer, held, most, seed, scratch)
@@ -90,11 +85,11 @@ class Staging:
     where: Environment
     searched: HeldAnswers | None = None  # out-of-fold answers that a search already has
 
-    def on(self, core: Predictor, checkpoint: int | None) -> Staged:
-        """The model stopped early at that checkpoint."""
+    def add_stages(self, core: Predictor, checkpoint: int | None) -> Staged:
+        """The core with its stages. If it stopped early, the folds end at that checkpoint too."""
         parent = self.validation.parent
         if parent and not self._can_set_afresh(core):
-            return self._carried(core, parent.predictor, parent.record)
+            return self._carried(core, parent)
         held, failure = None if checkpoint else self.searched, ""
         if held is None:
             most = most_kept(len(core.classes))
@@ -102,7 +97,7 @@ class Staging:
             validation = replace(self.validation, last_checkpoint=checkpoint)
             held, failure = out_of_fold(validation, self.recipe, wanted, self.where)
         if held is None and parent:
-            return self._carried(core, parent.predictor, parent.record)
+            return self._carried(core, parent)
         asked = copy(self.asked)
         asked.calibrated |= bool(self.recipe.params.get("probability"))
         if held is None:
@@ -119,15 +114,15 @@ class Staging:
         enough = data.size >= max(_LEAST_ROWS_OF_AN_UPDATE, self.asked.held_rows / 2)
         return enough and len(np.unique(data.targets.y)) == len(core.learned)
 
-    def _carried(self, core: Predictor, parent: Predictor, record: ModelVersion) -> Staged:
-        core, evidence = _inherited(core, parent)
+    def _carried(self, core: Predictor, parent: ParentVersion) -> Staged:
+        core, evidence = _inherited(core, parent.predictor)
         asked = copy(self.asked)
         asked.held_from = "ancestor" if evidence.held else ""
         staged = set_stages(core, asked, evidence, self._positive)
         staged.notes.append(
-            f"Its stages rest on the held answers of version {record.version}, because the "
-            "new rows are too few to set them afresh, or lack a class. They were not checked on "
-            "this model, so evaluate it, and train again after many updates."
+            f"Its stages rest on the held answers of version {parent.record.version}, because "
+            "the new rows are too few to set them afresh, or lack a class. They were not checked "
+            "on this model, so evaluate it, and train again after many updates."
         )
         return staged
 
@@ -138,7 +133,7 @@ class Staging:
         why, notes = why or "there are too few rows to hold any out", []
         for option in ("decide", "abstain"):
             kind = getattr(asked, option).WhichOneof("rule")
-            if kind in ("recall", "precision", "accuracy"):
+            if kind in PROMISES:
                 if not interrupted:
                     raise InvalidInput(f"no {kind} can be promised: {why}", "TARGET_NOT_REACHABLE")
                 asked.ClearField(option)

@@ -5,6 +5,7 @@ import io
 import pickle
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -37,15 +38,16 @@ def submit(
     return client.submit(pickle.loads, packed, key=key, **options)
 
 
+@dataclass
 class Parcel:
     """`packed` unpickles to a copy of the value, on any worker, for as long as the parcel lives."""
 
-    def __init__(self, value: Any, packed: bytes) -> None:
-        self.value, self.packed = value, packed
+    value: Any
+    packed: bytes
 
 
 def _load_file(path: Path, digest: bytes) -> Any:
-    """The digest comes through Dask, so the right to write files is no right to run code."""
+    """Unpickle a file. Its digest comes through Dask, so who can write files cannot run code."""
     packed = path.read_bytes()
     if hashlib.sha256(packed).digest() != digest:
         raise Damaged("a temporary file of the fit changed on its way to a Dask worker")

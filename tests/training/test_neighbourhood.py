@@ -13,7 +13,7 @@ from separatrix_server.learning.sampling import Splitter
 from separatrix_server.learning.schema import ColumnSchema, Schema
 from separatrix_server.numerics.arrays import as_matrix, read_only
 from separatrix_server.training.auto.neighbourhoods import (
-    Held,
+    BlendAnswers,
     axes_of,
     find_neighbourhoods,
 )
@@ -104,7 +104,7 @@ def test_only_the_rows_that_a_fold_learned_from_are_neighbours(split):
     answered = np.concatenate([held for _, held in splits])
     folds = np.repeat(range(len(splits)), [len(held) for _, held in splits])
     problem = Problem(as_matrix(x), y, np.ones(1200), ("a", "b"), given_splitter=splitter)
-    held = Held(splits, answered, folds, np.full((len(answered), 2), 0.5))
+    held = BlendAnswers(splits, answered, folds, np.full((len(answered), 2), 0.5))
     held, _ = find_neighbourhoods(problem, held, np.ones(5), lambda: False)
     loss = -np.log(held.probabilities[np.arange(len(answered)), y[answered]]).mean()
     assert loss < 0.25 if split in ("plain", "holdout") else loss > 0.97 * np.log(2)

@@ -1,9 +1,11 @@
 """A budget leaves out the time in which code is compiled. The server's limit does not."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from numba.core.compiler_lock import global_compiler_lock
 
+from separatrix_server.training.clocks import work_clock
 from separatrix_server.training.environment import Interruption
 
 
@@ -22,3 +24,12 @@ def test_compiling_extends_a_budget_but_not_the_limit(tmp_path):
         assert loose.deadline >= start + 100.049
     assert start + 100.049 <= loose.deadline <= time.time() + 100
     assert tight.deadline == start + 100
+
+
+def test_the_clock_of_a_fit_stands_still_while_any_thread_compiles():
+    with ThreadPoolExecutor(1) as other, global_compiler_lock:
+        before = other.submit(work_clock).result()
+        time.sleep(0.01)
+        assert other.submit(work_clock).result() == before
+    time.sleep(0.01)
+    assert work_clock() > before
