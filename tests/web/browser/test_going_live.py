@@ -61,6 +61,10 @@ def test_what_another_has_done_ends_a_notice_and_a_question(client, page, name, 
     expect(page.get_by_role("dialog")).to_contain_text("Meanwhile, version 1 has been made live")
     expect(page.get_by_role("dialog").get_by_role("button")).to_have_text(["Close"])
     expect(page.locator(".toast")).to_have_count(0)
+    confirm(page, "Close")
+    button(page, "Promote version 3").click()
+    client.rollout(f"{name}:2", shadow=True)
+    expect(page.get_by_role("dialog")).to_contain_text("Meanwhile, a rollout has started")
 
 
 def test_a_page_that_has_not_yet_heard_of_a_move_cannot_undo_it(client, page, name, open_tab):
@@ -74,25 +78,33 @@ def test_a_page_that_has_not_yet_heard_of_a_move_cannot_undo_it(client, page, na
 
 
 @pytest.mark.parametrize(
-    ("opener", "action"),
-    [("End the rollout", "End the rollout"), ("Change the share", "Change the rollout")],
+    ("opener", "action", "method"),
+    [
+        ("End the rollout", "End the rollout", "EndRollout"),
+        ("Change the share", "Change the rollout", "Rollout"),
+        ("Roll out version 2", "Start the rollout", "Rollout"),
+    ],
 )
-def test_a_question_about_one_rollout_leaves_the_next_alone(
-    client, page, name, open_tab, opener, action
+@pytest.mark.parametrize("live_moves", [False, True])
+def test_a_page_that_has_not_yet_heard_of_a_rollout_leaves_it_alone(
+    client, page, name, open_tab, opener, action, method, live_moves
 ):
-    train_versions(client, name, 3)
+    def overtake(route):
+        if live_moves:
+            client.promote(f"{name}:3")
+        client.rollout(f"{name}:{candidate}", share=0.25)
+        route.continue_()
+
+    candidate = 1 if live_moves else 3
+    train_versions(client, name, 4)
     client.rollout(f"{name}:1", share=0.5)
     open_tab("versions")
     button(page, opener).click()
-    client.rollout(f"{name}:2", share=0.5)
-    page.get_by_role("dialog").evaluate(
-        "(dialog, text) => [...dialog.querySelectorAll('button')]"
-        ".find((each) => each.textContent === text)?.click()",  # unless a poll has come first
-        action,
-    )
+    page.route(f"**/{method}", overtake)
+    confirm(page, action)
     expect(page.get_by_role("dialog").get_by_role("button")).to_have_text(["Close"])
     latest = client.history(name)[0]
-    assert (latest.cause, latest.to_version) == ("rollout", 2)
+    assert (latest.cause, latest.to_version, latest.share) == ("rollout", candidate, 0.25)
 
 
 def test_the_guards_refusal_names_the_harm_and_has_a_way_on(client, page, name, open_tab):
@@ -109,6 +121,22 @@ def test_the_guards_refusal_names_the_harm_and_has_a_way_on(client, page, name, 
     confirm(page, "Make it live regardless")
     expect(page.locator(".toast")).to_contain_text("Version 2 is now live")
     assert client.model(name).version == 2
+
+
+def test_versions_that_went_by_different_metrics_have_intervals_on_each(
+    client, call, page, name, open_tab
+):
+    x, y = blobs(classes=2, distance=0.5)
+    for metric in ("auc", "log_loss"):
+        client.train(name, x, y, validation=0.3, metric=metric)
+    stored = [call("GetModel", model=f"{name}:{version}").model.validation for version in (2, 1)]
+    open_tab("versions")
+    for metric in ("auc", "log_loss", "accuracy"):
+        page.get_by_label("Metric").select_option(metric)
+        intervals = [validation.intervals[metric] for validation in stored]
+        expect(page.locator(".score .faint")).to_have_text(
+            [f"{each.low:.3g} to {each.high:.3g}" for each in intervals]
+        )
 
 
 def test_a_rollout_is_started_judged_and_ended(client, page, name, open_tab):

@@ -1,6 +1,5 @@
 """What the pages say of jobs, in a real browser."""
 
-import base64
 import re
 
 import numpy as np
@@ -9,27 +8,10 @@ from playwright.sync_api import expect
 
 from tests.textbook import blobs, running
 from tests.waiting import eventually
-from tests.web.browser.steps import button, card, confirm, tile
+from tests.web.browser.steps import button, card, confirm, pixels_of, tile
 from tests.web.fits import submit_restless_line
 
 pytestmark = pytest.mark.slow
-
-# The browser decodes its own screenshot.
-PIXELS = """async (png) => {
-  const image = new Image();
-  image.src = `data:image/png;base64,${png}`;
-  await image.decode();
-  const pen = new OffscreenCanvas(image.width, image.height).getContext("2d");
-  pen.drawImage(image, 0, 0);
-  const { data } = pen.getImageData(0, 0, image.width, image.height);
-  return [image.height, new Uint8Array(data).toBase64()];
-}"""
-
-
-def pixels_of(page, element):
-    """(height, width, 3) from 0 to 255."""
-    height, values = page.evaluate(PIXELS, base64.b64encode(element.screenshot()).decode())
-    return np.frombuffer(base64.b64decode(values), np.uint8).reshape(height, -1, 4)[..., :3] * 1.0
 
 
 def show_job(server, page, job):
@@ -76,6 +58,7 @@ def test_three_axes_fit_on_a_phone(server, client, page, name):
 
     eventually(lambda: inked_columns().size, 60)
     inked, width = inked_columns(), page.locator(".picture").bounding_box()["width"]
+    assert page.evaluate("document.getElementById('plotly.js-style-global').sheet.cssRules.length")
     # Nothing touches an edge. Only the upright axis's title reaches so far to the left.
     assert 0 < inked[0] < width / 12 and inked[-1] < width - 1
 

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from tests.servers import Server
 from tests.textbook import blobs
 from tests.waiting import eventually
-from tests.web.browser.steps import button, card, share_in, sign_in, tile, train_versions
+from tests.web.browser.steps import button, card, pixels_of, share_in, sign_in, tile, train_versions
 from tests.web.fits import MARKUP
 
 pytestmark = pytest.mark.slow
@@ -19,13 +19,38 @@ pytestmark = pytest.mark.slow
 FORMAT_1 = Path(__file__).parents[2] / "production/fixtures/format-1"
 LONG = "a_label_that_is_very_long_and_has_no_space_in_it_at_all_number_"
 # What sticks out of the window or of its card, or has its text cut off.
-OUT_OF_REACH = """() => [...document.querySelectorAll("body *:not(svg *, .unseen, solid-chart *)")]
+OUT_OF_REACH = """() => [...document.querySelectorAll("body *:not(svg *, .unseen, plotly-chart *)")]
   .filter((each) => {
     const box = (each.parentElement.closest(".card") ?? document.body).getBoundingClientRect();
     const { right, width } = each.getBoundingClientRect();
     return width && (right > box.right + 1 || getComputedStyle(each).textOverflow == "ellipsis");
   })
   .map((each) => each.outerHTML.slice(0, 120))"""
+# Text with less than the contrast of 4.5 that WCAG 2 asks for. A canvas lays the colours over each
+# other, as the page does.
+ILLEGIBLE = """() => {
+  const pen = new OffscreenCanvas(1, 1).getContext("2d");
+  const luminance = (colours) => {
+    for (pen.fillStyle of colours) pen.fillRect(0, 0, 1, 1);
+    const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map((value) =>
+      value <= 10 ? value / 255 / 12.92 : ((value / 255 + 0.055) / 1.055) ** 2.4);
+    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+  };
+  const behind = (each) =>
+    each ? [...behind(each.parentElement), getComputedStyle(each).backgroundColor] : [];
+  return [...document.querySelectorAll("body *:not(noscript, option)")]
+    .filter((each) => [...each.childNodes].some((node) => node.data?.trim()))
+    .filter((each) => {
+      const ink = getComputedStyle(each)[each instanceof SVGElement ? "fill" : "color"];
+      const ratio = luminance(behind(each)) / luminance([ink]);
+      return Math.max(ratio, 1 / ratio) < 4.5;
+    })
+    .map((each) => each.outerHTML.slice(0, 120));
+}"""
+CONTROLS = ":is(a, button, input, select, textarea, summary, .chart, .scroll):not(:disabled)"
+HAS_OUTLINED_FOCUS = (
+    "c => c === document.activeElement && getComputedStyle(c).outlineStyle != 'none'"
+)
 
 
 def test_drift_and_a_fall_in_accuracy_show_in_the_list_and_on_the_page(server, client, page, name):
@@ -52,6 +77,20 @@ def test_drift_and_a_fall_in_accuracy_show_in_the_list_and_on_the_page(server, c
     row = page.get_by_role("row").nth(1)
     expect(row.locator(".badge")).to_contain_text(["Accuracy has fallen", "Inputs have drifted"])
     expect(row).to_contain_text("1,000")
+
+
+def test_drift_that_only_a_candidate_sees_is_said_to_be_the_candidates(server, client, page, name):
+    x, y = blobs(2000, classes=2)
+    client.train(name, x, y)
+    client.train(name, x + np.array([30, 0, 0, 0]), y, promote="never")
+    client.rollout(f"{name}:2", share=0.5)
+    client.predict(name, x, ids=np.arange(2000))
+    page.goto(f"{server.http_url}/#/models?search={name}")
+    expect(page.locator(".warning").first).to_have_text("Inputs have driftedcolumn 0, in version 2")
+    page.get_by_role("link", name=name).click()
+    expect(page.locator(".notice")).to_contain_text("Inputs have drifted: column 0")
+    page.get_by_label("Versions").select_option("1")
+    expect(page.locator(".notice")).to_contain_text("No warnings")
 
 
 def test_the_worst_pair_of_nineteen_classes_is_seen_at_a_glance(server, client, page, name):
@@ -113,14 +152,22 @@ def test_a_link_to_what_was_deleted_says_so_and_leads_on(server, client, page, n
     expect(page.get_by_role("heading", name=f"There is no model {name}")).to_be_visible()
 
 
-def test_everything_is_within_reach_on_a_phone(server, client, guarded, page, name):
+@pytest.fixture
+def long_named(client, name):
+    """A drifting model in a rollout, all of whose names are long."""
     name += f"-{LONG}"
     x, y = blobs(300, features=1, classes=3)
     table, labels = {LONG: x[:, 0]}, [f"{LONG}{each}" for each in y]
-    options = {"validation": 0.3, "tags": {LONG: LONG}}
-    first, second = (client.train(name, table, labels, **options).job_id for _ in range(2))
+    for _ in range(2):
+        client.train(name, table, labels, validation=0.3, tags={LONG: LONG})
     client.rollout(f"{name}:1", shadow=True)
     client.predict(name, {LONG: x[:, 0] + 100})
+    return name
+
+
+def each_page(server, client, page, name):
+    """Opens each page about a model in turn, and yields its path once it is drawn."""
+    first, second = (version.job_id for version in client.versions(name))
     pages = {
         f"models?search={name}": ".spark",
         f"jobs?name={name}": ".tags",
@@ -135,6 +182,32 @@ def test_everything_is_within_reach_on_a_phone(server, client, guarded, page, na
     for path, last_to_come in pages.items():
         page.goto(f"{server.http_url}/#/{path}")
         expect(page.locator(last_to_come).first).to_be_attached()
+        yield path
+
+
+@pytest.mark.parametrize(("theme", "is_dark"), [("light", False), ("dark", True)])
+def test_all_text_is_legible_in_either_theme(server, client, page, long_named, theme, is_dark):
+    page.emulate_media(color_scheme=theme)
+    for path in each_page(server, client, page, long_named):
+        assert not page.evaluate(ILLEGIBLE), path
+    assert (pixels_of(page, page.locator("body")).mean() < 128) == is_dark
+
+
+def test_the_tab_key_reaches_and_outlines_every_control(server, client, page, long_named):
+    for path in each_page(server, client, page, long_named):
+        controls = page.locator("main").locator(CONTROLS)
+        page.locator("main").focus()
+        for control in controls.all():
+            page.keyboard.press("Tab")
+            assert control.evaluate(HAS_OUTLINED_FOCUS), (
+                path,
+                control.evaluate("c => c.outerHTML"),
+            )
+
+
+def test_everything_is_within_reach_on_a_phone(server, client, guarded, page, long_named):
+    name = long_named
+    for _ in each_page(server, client, page, name):
         for width in (390, 320):
             page.set_viewport_size({"width": width, "height": 700})
             eventually(lambda: not page.evaluate(OUT_OF_REACH))  # a chart follows a frame later

@@ -2,7 +2,7 @@
 //
 // A page is made from the subject in its address, and lasts until that changes. It is
 // { load(signal, show), view(data), title(data) }, where `show` puts data on the screen before
-// `load` has ended. It may also have everySeconds(data), as in follow.js; trouble(error), for its
+// `load` has ended. It may also have everySeconds(data), as in follow.js; errorView(error), for its
 // own words on a failure; and `ignoresQuery`, if the query does not change what it loads.
 
 import { comparePage } from "./pages/compare.js";
@@ -20,7 +20,7 @@ import { h } from "./ui/dom.js";
 import { sentence } from "./ui/format.js";
 import { MODELS_LINK, currentPath, jobsLink } from "./ui/links.js";
 import { mount, redraw } from "./ui/screen.js";
-import { forget, toast } from "./ui/toast.js";
+import { hideToast, toast } from "./ui/toast.js";
 import { button, deadEnd, empty, link } from "./ui/widgets.js";
 
 const unknownPage = () => ({
@@ -36,9 +36,9 @@ const PAGES = [
   [/^/, "", unknownPage],
 ];
 const TYPING_SECONDS = 0.2; // a search reads a whole list, so it waits for the next letter
-const TROUBLES = { 403: "Not allowed", 404: "Not found" };
+const ERROR_TITLES = { 403: "Not allowed", 404: "Not found" };
 
-/** The open page: { page, key, section, data, trouble }. */
+/** The open page: { page, key, section, data, error }. */
 let visit = {};
 let signingIn = new AbortController();
 let signedIn = false;
@@ -46,7 +46,7 @@ let signedIn = false;
 function signIn() {
   stopFollowing();
   dismiss();
-  forget();
+  hideToast();
   signedIn = false;
   visit = { page: signInPage(), key: "sign-in", data: {} };
   redraw().then(() => document.querySelector("main input")?.focus());
@@ -60,7 +60,7 @@ function notePath() {
 
 function open(make, subject, section, key) {
   if (visit.key) document.querySelector("main").focus({ preventScroll: true });
-  forget();
+  hideToast();
   visit = { page: make(subject), key, section };
 }
 
@@ -74,9 +74,9 @@ function navigate(event) {
   else if (visit.page.ignoresQuery) return redraw();
   notePath();
   const own = visit;
-  const show = ({ data = own.data, trouble }) => {
-    if (trouble?.status === 401) return signIn();
-    Object.assign(own, { data, trouble });
+  const show = ({ data = own.data, error }) => {
+    if (error?.status === 401) return signIn();
+    Object.assign(own, { data, error });
     redraw();
   };
   redraw();
@@ -103,7 +103,7 @@ async function start() {
     } catch (error) {
       if (signal.aborted) return;
       if (error.status === 401) return signIn();
-      if (!error.passing) visit = { trouble: error };
+      if (!error.transient) visit = { error };
       redraw();
       await pause(1);
     }
@@ -127,15 +127,15 @@ function topBar() {
   );
 }
 
-function content({ page, data, trouble }) {
-  const title = trouble
-    ? (TROUBLES[trouble.status] ?? "Something went wrong")
+function content({ page, data, error }) {
+  const title = error
+    ? (ERROR_TITLES[error.status] ?? "Something went wrong")
     : data && page.title(data);
   document.title = title ? `${title} · Separatrix` : "Separatrix";
-  if (!trouble) return data ? page.view(data) : empty("Loading…");
+  if (!error) return data ? page.view(data) : empty("Loading…");
   return (
-    page?.trouble?.(trouble) ||
-    deadEnd(title, sentence(trouble.message), link(MODELS_LINK, "All models"))
+    page?.errorView?.(error) ||
+    deadEnd(title, sentence(error.message), link(MODELS_LINK, "All models"))
   );
 }
 

@@ -1,4 +1,4 @@
-// A flat chart in SVG: axes, a readout under the pointer or the arrow keys, and zoom by dragging.
+// A chart in SVG: axes, a readout under the pointer or the arrow keys, and zoom by dragging.
 // plotly.js would do the same, but takes a second to start, so it only draws three dimensions.
 
 import { h, patch } from "../ui/dom.js";
@@ -16,17 +16,17 @@ const longest = (labelled) =>
   LETTER_WIDTH * Math.max(0, ...labelled.map(([, text]) => text.length));
 
 /**
- * A figure is { x, y, paint, series }: two axes, paint(toX, toY) for the elements between them,
+ * A plot is { x, y, paint, series }: two axes, paint(toX, toY) for the elements between them,
  * and the { x, y, name(index) } that can be read out. A series may have `values` to say for `y`.
  */
-export const chart = (label, figure, classes = "") =>
-  h(`flat-chart.chart.${classes}`, { figure, role: "img", "aria-label": label, tabindex: 0 });
+export const chart = (label, plot, classes = "") =>
+  h(`svg-chart.chart.${classes}`, { plot, role: "img", "aria-label": label, tabindex: 0 });
 
-class FlatChart extends HTMLElement {
-  #figure;
+class SvgChart extends HTMLElement {
+  #plot;
   #zoom = null;
   #scales;
-  #plot;
+  #drawing;
   /** The corners of the box that is being dragged, in pixels. */
   #drag = null;
   /** The point that is read out, as `pointAt` gives it. */
@@ -45,19 +45,19 @@ class FlatChart extends HTMLElement {
     new ResizeObserver(() => this.#lay()).observe(this);
   }
 
-  get figure() {
-    return this.#figure;
+  get plot() {
+    return this.#plot;
   }
 
-  set figure(figure) {
-    this.#figure = figure;
-    if (this.#plot) this.#lay(); // the first time, it waits to be given its size
+  set plot(plot) {
+    this.#plot = plot;
+    if (this.#drawing) this.#lay(); // the first time, it waits to be given its size
   }
 
   #lay() {
     const { clientWidth: width, clientHeight: height } = this;
     if (!width) return;
-    const [x, y] = ["x", "y"].map((key) => ({ ...this.#figure[key], ...this.#zoom?.[key] }));
+    const [x, y] = ["x", "y"].map((key) => ({ ...this.#plot[key], ...this.#zoom?.[key] }));
     const [top, bottom, right] = [8, height - (x.title ? 40 : 22), width - 16];
     const up = ticks(y, (bottom - top) / 32);
     const left = longest(up) + (y.title ? 30 : 10);
@@ -69,7 +69,7 @@ class FlatChart extends HTMLElement {
       ...up.map(([value]) => `M${left} ${toY(value)}H${right}`),
     ];
     const title = ({ title = "" }, pixels) => elided(title, Math.floor(pixels / LETTER_WIDTH));
-    this.#plot = h(
+    this.#drawing = h(
       "g",
       h("path.grid", { d: grid.join("") }),
       across.map(([value, text]) => h("text", { x: toX(value), y: bottom + 12 }, text)),
@@ -81,7 +81,7 @@ class FlatChart extends HTMLElement {
         title(y, box.height),
       ),
       // An inner <svg> clips what it holds.
-      h("svg", { ...box, viewBox: Object.values(box).join(" ") }, this.#figure.paint(toX, toY)),
+      h("svg", { ...box, viewBox: Object.values(box).join(" ") }, this.#plot.paint(toX, toY)),
     );
     this.#draw();
   }
@@ -91,7 +91,7 @@ class FlatChart extends HTMLElement {
     const box = { x: left, y: top, width: right - left, height: bottom - top };
     patch(
       this,
-      h("svg", this.#plot, this.#drag && h("rect.selection", box)),
+      h("svg", this.#drawing, this.#drag && h("rect.selection", box)),
       this.#read && this.#tip(),
     );
   }
@@ -104,7 +104,7 @@ class FlatChart extends HTMLElement {
       "div.tip",
       { style: { left: `${toX(x)}px`, top: `${toY(y)}px`, translate } },
       h("strong", name),
-      h("div", `${spelled(this.#figure.x, x)} · ${spelled(this.#figure.y, exact(value))}`),
+      h("div", `${spelled(this.#plot.x, x)} · ${spelled(this.#plot.y, exact(value))}`),
     );
   }
 
@@ -127,7 +127,7 @@ class FlatChart extends HTMLElement {
 
   #move(event) {
     if (this.#drag) this.#drag[1] = this.#pixel(event);
-    if (this.#plot) this.#readOut(this.#drag ? null : this.#nearest(this.#pixel(event)));
+    if (this.#drawing) this.#readOut(this.#drag ? null : this.#nearest(this.#pixel(event)));
   }
 
   #release() {
@@ -154,7 +154,7 @@ class FlatChart extends HTMLElement {
   #nearest([pointerX, pointerY]) {
     const [toX, toY] = this.#scales;
     let [least, nearest] = [NEAR_PIXELS, null];
-    for (const series of this.#figure.series) {
+    for (const series of this.#plot.series) {
       const { x, y } = series;
       x.forEach((_, at) => {
         const distance = Math.hypot(toX(x[at]) - pointerX, toY(y[at]) - pointerY);
@@ -166,11 +166,11 @@ class FlatChart extends HTMLElement {
 
   /** The arrow keys go through the points from left to right, and Escape zooms out. */
   #step(event) {
-    if (!this.#plot) return;
+    if (!this.#drawing) return;
     if (event.key === "Escape") return this.#zoomTo(null);
     if (!(event.key in STEPS) || event.altKey) return;
     event.preventDefault();
-    const points = this.#figure.series
+    const points = this.#plot.series
       .flatMap((series) => series.x.map((_, at) => pointAt(series, at)))
       .sort((a, b) => a[0] - b[0]);
     this.#cursor = Math.max(0, Math.min(points.length - 1, this.#cursor + STEPS[event.key]));
@@ -178,4 +178,4 @@ class FlatChart extends HTMLElement {
   }
 }
 
-customElements.define("flat-chart", FlatChart);
+customElements.define("svg-chart", SvgChart);

@@ -2,11 +2,10 @@
 
 import { h } from "../ui/dom.js";
 import { capital, words } from "../ui/format.js";
-import { caption } from "../ui/widgets.js";
+import { caption, legend } from "../ui/widgets.js";
 import { rangeOf } from "./axes.js";
 import { chart } from "./chart.js";
-import { lineFigure } from "./lines.js";
-import { legend } from "./marks.js";
+import { linePlot } from "./lines.js";
 
 const MOST_LINES = 48;
 const MOST_POINTS = 2000;
@@ -47,7 +46,7 @@ function chartedMetrics(lines, preferHeldOut) {
   return [heldOut, telling].find((some) => some.length) ?? names;
 }
 
-function figure(having, metric) {
+function plot(having, metric) {
   const lines = having.map((line) => ({ ...line, ...thinned(line.curves.get(metric)) }));
   const [steps, values] = [lines.flatMap(({ x }) => x), lines.flatMap(({ y }) => y)];
   const marked = steps.every((step) => step <= MOST_MARKED_STEPS);
@@ -55,7 +54,7 @@ function figure(having, metric) {
   const across = steps.some((step) => step > 500) ? "log" : "count";
   const isSteep = least > 0 && values.some((value) => value > 1000 * least);
   const up = isSteep ? "log" : values.every(Number.isInteger) ? "count" : "";
-  return lineFigure(
+  return linePlot(
     {
       title: BY_FOLD.test(metric) ? "fold" : "iteration",
       type: across,
@@ -77,14 +76,14 @@ export function curves(lines, preferHeldOut = false) {
   const having = metrics.map((metric) => lines.filter((line) => line.curves.has(metric)));
   const drawn = having.map((all) => all.slice(0, MOST_LINES));
   const shown = lines.filter((line) => drawn.some((some) => some.includes(line)));
-  const entries = new Map(shown.map(({ key, colour }) => [key, [key, colour, "line"]]));
+  const entries = new Map(shown.map(({ key, colour }) => [key, [key, "line", colour]]));
   const most = Math.max(...having.map((all) => all.length));
   const one = (metric, at) =>
     h(
       "div",
       { key: metric },
       h("h4", capital(words(metric))),
-      chart(`The curve of ${words(metric)}`, figure(drawn[at], metric)),
+      chart(`The curve of ${words(metric)}`, plot(drawn[at], metric)),
     );
   return h(
     "div.stack",

@@ -1,4 +1,4 @@
-// Figures of lines.
+// Plots of lines.
 
 import { h } from "../ui/dom.js";
 import { markers } from "./marks.js";
@@ -15,7 +15,7 @@ function stroke({ x, y, colour, classes = "", marked = x.length <= MOST_MARKED_P
  * A line is { label, x, y, colour, classes, marked }, and the first is drawn on top. One with the
  * class "guide" is only for comparison, and is not read out.
  */
-export function lineFigure(x, y, lines) {
+export function linePlot(x, y, lines) {
   const read = lines.filter(({ classes }) => classes !== "guide");
   return {
     x,

@@ -1,4 +1,4 @@
-// Colours, symbols and legends.
+// Colours and symbols.
 
 import { h } from "../ui/dom.js";
 
@@ -15,7 +15,6 @@ export const PALETTE = [
   "#7aa332",
   "#a2775a",
 ];
-const MOST_LEGEND_ENTRIES = 24;
 const SHADES = 48;
 
 // Each draws itself around a point that the pen has moved to.
@@ -42,13 +41,4 @@ export function shade(share) {
 export function markers(pixels, fill, radius, shape = "circle", classes = "markers") {
   const outline = OUTLINES[shape](radius);
   return h(`path.${classes}`, { fill, d: pixels.map(([x, y]) => `M${x} ${y}${outline}`).join("") });
-}
-
-/** An entry is [text, colour, the swatch's shape]. */
-export function legend(entries) {
-  const item = ([text, own, shape]) =>
-    h("li", h(`span.swatch.${shape}`, { style: { "--colour": own } }), h("span", text));
-  const more = entries.length - MOST_LEGEND_ENTRIES;
-  const items = entries.slice(0, MOST_LEGEND_ENTRIES).map(item);
-  return h("ul.legend", items, more > 0 && h("li.faint", `and ${more} more`));
 }

@@ -1,8 +1,8 @@
-// Figures of a report's periods.
+// Plots of a report's periods.
 
 import { h } from "../ui/dom.js";
 import { rangeOf } from "./axes.js";
-import { guide, lineFigure } from "./lines.js";
+import { guide, linePlot } from "./lines.js";
 
 const BAR_SHARE = 0.8; // of a period's width
 
@@ -12,7 +12,7 @@ const timeAxis = (periods, seconds) => ({
 });
 
 /** A bar for each period, in which the layers are stacked. A layer is { label, colour, read(period) }. */
-export function stackedFigure(periods, seconds, layers, type) {
+export function stackedPlot(periods, seconds, layers, type) {
   const x = periods.map(({ start_time }) => start_time + seconds / 2);
   let tops = periods.map(() => 0);
   const stacked = layers.map((layer) => {
@@ -44,7 +44,7 @@ export function stackedFigure(periods, seconds, layers, type) {
 }
 
 /** A line is { label, colour, read(period) }, which gives null for a gap. `level` is a guide. */
-export function trendFigure(periods, seconds, given, type, level) {
+export function trendPlot(periods, seconds, given, type, level) {
   const x = timeAxis(periods, seconds);
   const lines = given.map((line) => {
     const known = periods.filter((period) => line.read(period) != null);
@@ -57,5 +57,5 @@ export function trendFigure(periods, seconds, given, type, level) {
   const values = lines.flatMap(({ y }) => y);
   const range = rangeOf(type === "seconds" ? [0, ...values] : [...values, level ?? values[0]]);
   const guides = level == null ? [] : [guide(...x.range.map((end) => [end, level]))];
-  return lineFigure(x, { type, range }, [...lines, ...guides]);
+  return linePlot(x, { type, range }, [...lines, ...guides]);
 }

@@ -2,12 +2,12 @@
 
 import { h, memo } from "../ui/dom.js";
 import { count, figure, plural } from "../ui/format.js";
-import { caption } from "../ui/widgets.js";
-import { FlatScene } from "./flat-scene.js";
-import { NEUTRAL, PALETTE, colour, legend, shade, symbol } from "./marks.js";
+import { caption, legend } from "../ui/widgets.js";
+import { Scene2D } from "./scene-2d.js";
+import { NEUTRAL, PALETTE, colour, shade, symbol } from "./marks.js";
 import { AMBIGUOUS } from "./regions.js";
 import { Replay } from "./replay.js";
-import { SolidScene } from "./solid-scene.js";
+import { Scene3D } from "./scene-3d.js";
 
 const MOST_PLANES = 45;
 
@@ -56,11 +56,11 @@ function outliers({ axes, points }) {
 /** How labels are coloured, and the legend's entries that say so. */
 function colouring({ axes, classes, labels, regions }) {
   if (classes.length) {
-    const entries = classes.map((name, index) => [name, colour(index), symbol(index)]);
+    const entries = classes.map((name, index) => [name, symbol(index), colour(index)]);
     return [
       colour,
       regions?.values.includes(AMBIGUOUS)
-        ? [["ambiguous", NEUTRAL, "hatched"], ...entries]
+        ? [["ambiguous", "hatched", NEUTRAL], ...entries]
         : entries,
     ];
   }
@@ -68,8 +68,8 @@ function colouring({ axes, classes, labels, regions }) {
   const [low, high] = [Math.min(...labels), Math.max(...labels)];
   const entries = [0, 0.5, 1].map((share) => [
     `target ${figure(low + share * (high - low))}`,
-    shade(share),
     "circle",
+    shade(share),
   ]);
   return [(value) => shade((value - low) / (high - low)), entries];
 }
@@ -101,7 +101,7 @@ export class Picture {
 
   #setting = memo((picture) => {
     const [colourOf, entries] = colouring(picture);
-    const Scene = picture.axes.length === 3 ? SolidScene : FlatScene;
+    const Scene = picture.axes.length === 3 ? Scene3D : Scene2D;
     const label = "The training rows, and what the model makes of them";
     return { scene: new Scene(picture, colourOf, label), entries };
   });

@@ -4,24 +4,24 @@ import { JobLog } from "../log/job-log.js";
 import { getJob, readLog } from "../log/read.js";
 import { unlessMissing } from "../server/http.js";
 import { h, memo } from "../ui/dom.js";
-import { capital, count, listed, words } from "../ui/format.js";
-import { currentQuery, jobLink, jobsLink, setQuery } from "../ui/links.js";
+import { count, listed, words } from "../ui/format.js";
+import { jobLink, jobsLink, setQuery } from "../ui/links.js";
 import { table } from "../ui/table.js";
 import {
-  caption,
   card,
   controlledCard,
   empty,
   heading,
   link,
   notice,
-  select,
   stateBadge,
+  swatch,
+  tagList,
 } from "../ui/widgets.js";
 import { ruleSettings } from "../views/decisions.js";
 import { linesOf, timeTaken } from "../views/job-report.js";
 import { settingsOf } from "../views/outcome.js";
-import { metricName, metricsOf, scoreCell } from "../views/scores.js";
+import { scoreboard } from "../views/scores.js";
 
 export const MOST_COMPARED = 8;
 
@@ -58,51 +58,33 @@ function differences(job, jobs) {
     rivals(key).some((other) => other[key] !== own[key]),
   );
   if (!differing.length) return h("span.faint", "nothing that is recorded");
-  return h(
-    "ul.tags",
-    differing.map((key) => h("li", `${words(key)}=${own[key]}`)),
-  );
+  return tagList(differing.map((key) => [words(key), own[key]]));
 }
 
 function summary(jobs) {
   const versions = jobs.map(({ model }) => model).filter(Boolean);
-  const metrics = metricsOf(versions);
-  const metric = metrics.find((each) => each === currentQuery().metric) ?? metrics[0];
-  const score = metric && scoreCell(versions, metric);
+  const scores = scoreboard(versions, (metric) => setQuery({ metric }));
+  const score = scores.metric && scores.column(versions);
   const name = (job, index) =>
-    h(
-      "div.named",
-      h("span.swatch.line", { style: { "--colour": colour(index) } }),
-      link(jobLink(job.id), titleOf(job, jobs)),
-    );
+    h("div.named", swatch("line", colour(index)), link(jobLink(job.id), titleOf(job, jobs)));
   const columns = [
     { title: "Job", cell: name, classes: "main" },
     { title: "State", cell: (job) => stateBadge(job.state), classes: "bare" },
     { title: "What differs", cell: (job) => differences(job, jobs), classes: "full" },
-    metric && { title: capital(words(metric)), cell: (job) => score(job.model), classes: "full" },
+    score && { ...score, cell: (job) => score.cell(job.model) },
     { title: "Time", cell: timeTaken, classes: "number" },
   ];
-  const choices = metrics.map((each) => [each, capital(words(each))]);
   return controlledCard(
     "Results",
-    metrics.length > 1 &&
-      select("Metric", choices, metric, (chosen) => setQuery({ metric: chosen })),
+    scores.chooser,
     table(columns, jobs, { key: (job) => job.id }),
-    metric
-      ? caption(
-          `The ${metricName(metric)} on each job's own held-out rows, with its 95% interval where there is one.`,
-        )
-      : caption(
-          "No job held rows out, so there is no fair figure. Train with ",
-          h("code", "validation=0.2"),
-          " to get one.",
-        ),
+    scores.explanation,
   );
 }
 
-/** Of a search, only the winner. They are dealt out in turn, so that no job crowds out the others. */
+/** Of a search, only the winner. The jobs take turns, so that none crowds out the others. */
 function curvesOf(jobs, logs) {
-  const dealt = jobs.flatMap((job, index) => {
+  const all = jobs.flatMap((job, index) => {
     const key = titleOf(job, jobs);
     const lines = linesOf(job, logs.get(job.id), () => "").filter(({ rank }) => rank < 1);
     return lines.map((line, turn) => ({
@@ -114,7 +96,7 @@ function curvesOf(jobs, logs) {
     }));
   });
   return curves(
-    dealt.sort((a, b) => a.turn - b.turn),
+    all.sort((a, b) => a.turn - b.turn),
     true,
   );
 }

@@ -6,7 +6,7 @@ import { unlessMissing } from "../server/http.js";
 import { ask } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { jobsLink, versionLink } from "../ui/links.js";
-import { tell } from "../ui/toast.js";
+import { showToast } from "../ui/toast.js";
 import { button, deadEnd, link, notice } from "../ui/widgets.js";
 import { JobReport, isUnfinished, jobHeading, promotion } from "../views/job-report.js";
 
@@ -43,7 +43,7 @@ function askToEnd(latest, keep) {
       const { job } = await call("CancelJob", { job_id: latest().id, keep });
       await refresh();
       const asAsked = keep ? job.model?.stop_reason === "stopped" : job.state === "cancelled";
-      if (!asAsked) tell("warn", alreadyEnded(job));
+      if (!asAsked) showToast("warn", alreadyEnded(job));
     },
   });
 }
@@ -97,7 +97,7 @@ export function jobPage(id) {
       deleted && deletion(),
       report.view(job, log, picture),
     ],
-    trouble: ({ status }) =>
+    errorView: ({ status }) =>
       status === 404 &&
       deadEnd(
         "There is no such job",

@@ -4,10 +4,9 @@ import { count, moment, words } from "../ui/format.js";
 import { compareLink, currentQuery, jobLink } from "../ui/links.js";
 import { List } from "../ui/list.js";
 import { redraw } from "../ui/screen.js";
-import { button, heading, link, select, stateBadge } from "../ui/widgets.js";
+import { button, heading, link, select, stateBadge, tagsOf } from "../ui/widgets.js";
 import { timeTaken } from "../views/job-report.js";
 import { headline } from "../views/scores.js";
-import { tagList } from "../views/tags.js";
 import { Welcome } from "../views/welcome.js";
 import { MOST_COMPARED } from "./compare.js";
 
@@ -38,7 +37,7 @@ function result({ model, failure }) {
 
 const title = ({ id, name, model }) => [
   link(jobLink(id), name, model && `:${model.version}`),
-  tagList(model),
+  tagsOf(model),
 ];
 
 const COLUMNS = [

@@ -5,21 +5,20 @@ import { h } from "../ui/dom.js";
 import { count, moment, percent, plural } from "../ui/format.js";
 import { modelLink } from "../ui/links.js";
 import { List } from "../ui/list.js";
-import { badge, heading, link } from "../ui/widgets.js";
-import { concerns } from "../views/concerns.js";
+import { badge, heading, link, tagsOf } from "../ui/widgets.js";
+import { warningsOf } from "../views/warnings.js";
 import { headline } from "../views/scores.js";
-import { tagList } from "../views/tags.js";
 import { Welcome } from "../views/welcome.js";
 
 const NAMES_IN_A_CALL = 1000;
 const HEALTH_SECONDS = 10;
-const GRAVITY = { bad: 10, warn: 1 };
+const SEVERITY = { bad: 10, warn: 1 };
 
 const list = new List("models", 25);
 
 const ORDERS = {
   "": (model) =>
-    model.concerns.reduce((sum, { tone }) => sum + GRAVITY[tone], model.health.calls ? 0.5 : 0),
+    model.warnings.reduce((sum, { tone }) => sum + SEVERITY[tone], model.health.calls ? 0.5 : 0),
   name: (model) => model.name.toLowerCase(),
   rows: (model) => model.health.rows,
   accuracy: ({ health }) => health.observed_accuracy ?? health.estimated_accuracy,
@@ -27,9 +26,9 @@ const ORDERS = {
   trained: (model) => model.current.create_time,
 };
 
-function matches({ name, aliases, current, concerns }, search) {
+function matches({ name, aliases, current, warnings }, search) {
   const tags = Object.entries(current.tags).map((pair) => pair.join("="));
-  const found = concerns.map(({ title, detail }) => `${title} ${detail}`);
+  const found = warnings.map(({ title, detail }) => `${title} ${detail}`);
   const text = [name, current.algorithm.name, ...Object.keys(aliases), ...tags, ...found]
     .join(" ")
     .toLowerCase();
@@ -47,10 +46,10 @@ function selected(models, { search, order_by, ascending }) {
   return models.filter((model) => matches(model, search)).sort((a, b) => compare(key(a), key(b)));
 }
 
-function status({ aliases, health, concerns }) {
-  if (concerns.length)
-    return concerns.map(({ tone, title, detail }) =>
-      h("div.concern", badge(title, tone), h("span.small.faint", detail)),
+function status({ aliases, health, warnings }) {
+  if (warnings.length)
+    return warnings.map(({ tone, title, detail }) =>
+      h("div.warning", badge(title, tone), h("span.small.faint", detail)),
     );
   if (health.calls) return badge("No warnings", "good");
   return h("span.faint", aliases.live ? "No calls" : "Not live");
@@ -73,7 +72,7 @@ function accuracy({ health: { observed_accuracy, estimated_accuracy } }) {
   return value !== null && [percent(value), " ", h("span.below.small.faint", source)];
 }
 
-function standing({ aliases, rollout, version_count }) {
+function liveVersion({ aliases, rollout, version_count }) {
   const trial =
     rollout && (rollout.shadow ? "shadow rollout" : `${percent(rollout.share)} rollout`);
   return [
@@ -86,7 +85,7 @@ function standing({ aliases, rollout, version_count }) {
 const identity = ({ name, current }) => [
   link(modelLink(name), name),
   h("div.small.faint", [current.algorithm.name, headline(current)].filter(Boolean).join(" · ")),
-  tagList(current),
+  tagsOf(current),
 ];
 
 const COLUMNS = [
@@ -94,7 +93,7 @@ const COLUMNS = [
   { title: "Status", cell: status, classes: "bare.full", order: "" },
   { title: "Rows in 24 h", cell: traffic, classes: "number", order: "rows" },
   { title: "Accuracy", cell: accuracy, classes: "number", order: "accuracy", ascending: true },
-  { title: "Live version", cell: standing, classes: "number", order: "versions" },
+  { title: "Live version", cell: liveVersion, classes: "number", order: "versions" },
   {
     title: "Trained",
     cell: ({ current }) => moment(current.create_time),
@@ -104,7 +103,7 @@ const COLUMNS = [
 ];
 
 function verdict(models) {
-  const troubled = models.filter((model) => model.concerns.length).length;
+  const troubled = models.filter((model) => model.warnings.length).length;
   if (troubled)
     return `${count(troubled)} of ${plural(models.length, "model")} ${troubled === 1 ? "needs" : "need"} a look.`;
   const called = models.some(({ health }) => health.calls);
@@ -123,7 +122,7 @@ async function loadModels(signal) {
   return models.map((model, at) => ({
     ...model,
     health: health[at],
-    concerns: concerns(health[at], model.current),
+    warnings: warningsOf(health[at], model.current),
   }));
 }
 

@@ -1,22 +1,22 @@
 import { request } from "../server/http.js";
 import { setToken } from "../server/token.js";
 import { h } from "../ui/dom.js";
-import { Attempt } from "../ui/remote.js";
+import { Action } from "../ui/remote.js";
 import { redraw } from "../ui/screen.js";
 import { caption, failure, field } from "../ui/widgets.js";
 
 export function signInPage() {
-  const attempt = new Attempt();
+  const action = new Action();
   const onsubmit = (event) => {
     event.preventDefault();
     const token = event.target.querySelector("input").value.trim();
-    attempt.run(async () => {
+    action.run(async () => {
       await request("api/session", { token });
       setToken(token);
     });
   };
   const oninput = () => {
-    attempt.error = null;
+    action.error = null;
     redraw();
   };
   // It has no name, so that no way of submitting the form can put it in an address.
@@ -43,7 +43,7 @@ export function signInPage() {
         h("h1", "Sign in"),
         field("Token", input),
         h("button.primary", "Sign in"),
-        failure(attempt.error),
+        failure(action.error),
         hint,
       ),
   };

@@ -23,8 +23,8 @@ export async function pause(seconds) {
   }
 }
 
-/** Loads the data if it is out of date. Gives the seconds to wait before the next look. */
-async function look({ load, show, everySeconds }, last, signal) {
+/** Loads the data if it is out of date. Gives the seconds to wait before the next poll. */
+async function poll({ load, show, everySeconds }, last, signal) {
   const { stamp, wait_seconds, time } = await request("api/stamp", { signal });
   const started = performance.now();
   setServerTime(time);
@@ -37,23 +37,23 @@ async function look({ load, show, everySeconds }, last, signal) {
   return Math.max(wait_seconds, LEAST_SECONDS, rest);
 }
 
-async function keepLooking(source, signal, looked) {
+async function keepPolling(source, signal, onPolled) {
   const last = {};
   while (!signal.aborted) {
     let seconds = IDLE_SECONDS;
     try {
-      seconds = await look(source, last, signal);
+      seconds = await poll(source, last, signal);
     } catch (error) {
       if (signal.aborted) break;
       if (!(error instanceof Refusal)) reportError(error);
-      if (!error.passing) source.show({ trouble: error });
+      if (!error.transient) source.show({ error });
       last.stamp = null;
     }
     redraw();
-    looked();
+    onPolled();
     await pause(seconds);
   }
-  looked();
+  onPolled();
 }
 
 export function stopFollowing() {
@@ -62,16 +62,16 @@ export function stopFollowing() {
 }
 
 /**
- * A source is { load(signal), show({ data } or { trouble }), everySeconds() }. The last says how
- * soon data that the stamp does not cover is out of date. Resolves after the first look.
+ * A source is { load(signal), show({ data } or { error }), everySeconds() }. The last says how
+ * soon data that the stamp does not cover is out of date. Resolves after the first poll.
  */
 export function follow(source, afterSeconds = 0) {
   following.abort();
   following = new AbortController();
   again = () => follow(source);
   const { signal } = following;
-  return new Promise((looked) =>
-    setTimeout(keepLooking, 1000 * afterSeconds, source, signal, looked),
+  return new Promise((onPolled) =>
+    setTimeout(keepPolling, 1000 * afterSeconds, source, signal, onPolled),
   );
 }
 

@@ -2,14 +2,14 @@
 
 import { currentToken } from "./token.js";
 
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 
-/** `answers` counts the requests that have succeeded. */
-export const connection = { offline: false, answers: 0 };
+/** `successes` counts the requests that have succeeded. */
+export const connection = { offline: false, successes: 0 };
 
 /** `status` is the reply's, or 0 if there was none. `reason` is the server's word for it. */
 export class Refusal extends Error {
-  #answers = connection.answers;
+  #successes = connection.successes;
 
   constructor(status, message, reason = "") {
     super(message);
@@ -17,13 +17,13 @@ export class Refusal extends Error {
   }
 
   /** The server was down or overloaded. */
-  get passing() {
+  get transient() {
     return [0, 502, 503, 504].includes(this.status) || this.reason === "OVERLOADED";
   }
 
-  /** It was passing, and the server has answered since. */
-  get over() {
-    return this.passing && connection.answers > this.#answers;
+  /** It was transient, and the server has answered since. */
+  get resolved() {
+    return this.transient && connection.successes > this.#successes;
   }
 }
 
@@ -32,7 +32,7 @@ export async function request(path, { signal, token = currentToken(), message } 
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
   if (message) headers["Content-Type"] = "application/json";
   const sent = message && { method: "POST", body: JSON.stringify(message) };
-  const either = AbortSignal.any([AbortSignal.timeout(PATIENCE_MS), ...(signal ? [signal] : [])]);
+  const either = AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), ...(signal ? [signal] : [])]);
   let response, text;
   try {
     response = await fetch(path, { ...sent, headers, signal: either });
@@ -48,7 +48,7 @@ export async function request(path, { signal, token = currentToken(), message } 
   const body = isJson ? JSON.parse(text) : {};
   if (!response.ok)
     throw new Refusal(response.status, body.message ?? response.statusText, body.reason);
-  connection.answers++;
+  connection.successes++;
   return body;
 }
 
@@ -63,7 +63,7 @@ export async function asResult(promise) {
   try {
     return { value: await promise };
   } catch (error) {
-    if (!(error instanceof Refusal) || error.passing || error.status === 401) throw error;
+    if (!(error instanceof Refusal) || error.transient || error.status === 401) throw error;
     return { error };
   }
 }

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { figure, signed } from "./format.js";
+import { legend } from "./widgets.js";
 
 const length = (share) => `${100 * Math.max(0, Math.min(1, share || 0))}%`;
 
@@ -22,9 +23,11 @@ export function bars(pairs, spell = figure, full = Math.max(...pairs.map(([, val
 export function opposedBars(pairs, negative, positive) {
   const full = Math.max(...pairs.map(([, value]) => Math.abs(value)).filter(Number.isFinite));
   const sides = (value) => h("span.sides", bar(-value / full, "negative"), bar(value / full));
-  const meaning = (text, classes) => h("li", h(`span.swatch.${classes}`), text);
   return [
-    h("ul.legend", meaning(negative, "square.negative"), meaning(positive, "square.positive")),
+    legend([
+      [negative, "square.negative"],
+      [positive, "square.positive"],
+    ]),
     h(
       "ul.bars",
       pairs.map(([name, value]) => line(name, sides(value), signed(value))),

@@ -1,7 +1,7 @@
 // Lines to paste elsewhere.
 
 import { h } from "./dom.js";
-import { tell } from "./toast.js";
+import { showToast } from "./toast.js";
 import { button } from "./widgets.js";
 
 /** Only a page on HTTPS or loopback has the clipboard. Elsewhere the text is left selected. */
@@ -10,10 +10,10 @@ async function copy(block) {
   const holds = () => block.isConnected && block.textContent === text;
   try {
     await navigator.clipboard.writeText(text);
-    tell("good", "Copied.", holds);
+    showToast("good", "Copied.", holds);
   } catch {
     getSelection().selectAllChildren(block);
-    tell("", "The text is selected. Copy it with the keyboard or the menu.", holds);
+    showToast("", "The text is selected. Copy it with the keyboard or the menu.", holds);
   }
 }
 

@@ -3,9 +3,9 @@
 // position, its focus and its caret. A string is always a text node, never markup.
 
 const SVG = "http://www.w3.org/2000/svg";
-const PROPERTIES = new Set(["value", "checked", "figure"]);
+const PROPERTIES = new Set(["value", "checked", "plot"]);
 
-class Description {
+class VirtualElement {
   constructor(tag, key, attributes, children) {
     Object.assign(this, { tag, key, attributes, children });
   }
@@ -22,14 +22,14 @@ export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".").filter(Boolean);
   const { key, ...attributes } = children[0]?.constructor === Object ? children.shift() : {};
   if (classes.length) attributes.class = classes.join(" ");
-  return new Description(tag, key, attributes, children);
+  return new VirtualElement(tag, key, attributes, children);
 }
 
 /** The children by key. One that is left out keeps its place, so that its siblings keep theirs. */
 function keyed(children, path = "", found = new Map()) {
   children.forEach((child, place) => {
     if (Array.isArray(child)) keyed(child, `${path}${place}.`, found);
-    else if (child instanceof Description)
+    else if (child instanceof VirtualElement)
       found.set(`${path}${child.key === undefined ? place : `=${child.key}`} ${child.tag}`, child);
     else if (child || child === 0) found.set(`${path}${place}`, String(child));
   });

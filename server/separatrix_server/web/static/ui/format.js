@@ -38,6 +38,10 @@ export function signed(value, digits = 3) {
   return `${value > 0 ? "+" : ""}${isLong ? value.toExponential(digits - 1) : figure(value, digits)}`;
 }
 
+/** An interval as "0.81 to 0.86". */
+export const spanOf = ({ low, high }, spell = (end) => figure(end, 3)) =>
+  `${spell(low)} to ${spell(high)}`;
+
 /** Only none and all are shown as 0% and 100%. */
 export function percent(share) {
   if (share > 0 && share < 0.0005) return "<0.1%";

@@ -16,7 +16,7 @@ export function remote(request) {
   let [state, busy] = [{}, false];
   return (...given) => {
     const key = JSON.stringify(given);
-    if (!busy && (state.key !== key || state.error?.over)) {
+    if (!busy && (state.key !== key || state.error?.resolved)) {
       busy = true;
       settled(request(...given)).then((result) => {
         [state, busy] = [{ key, ...result }, false];
@@ -28,15 +28,15 @@ export function remote(request) {
 }
 
 /** An act that runs once at a time, and keeps its failure for the view. */
-export class Attempt {
+export class Action {
   busy = false;
   error = null;
 
-  async run(action) {
+  async run(perform) {
     if (this.busy) return;
     [this.busy, this.error] = [true, null];
     redraw();
-    this.error = (await settled(action())).error;
+    this.error = (await settled(perform())).error;
     this.busy = false;
     redraw();
   }

@@ -4,25 +4,25 @@ import { h } from "./dom.js";
 import { redraw } from "./screen.js";
 import { button } from "./widgets.js";
 
-let told = null;
+let shown = null;
 
 /** It stays until it is closed, the page is left, or holds() is false. */
-export function tell(tone, text, holds = () => true) {
-  told = { tone, text, holds };
+export function showToast(tone, text, holds = () => true) {
+  shown = { tone, text, holds };
   redraw();
 }
 
-export function forget() {
-  told = null;
+export function hideToast() {
+  shown = null;
   redraw();
 }
 
 export function toast() {
-  if (told && !told.holds()) told = null;
-  const close = button("×", forget, { classes: "plain", "aria-label": "Dismiss" });
+  if (shown && !shown.holds()) shown = null;
+  const close = button("×", hideToast, { classes: "plain", "aria-label": "Dismiss" });
   return h(
     "div.toasts",
     { role: "status" },
-    told && h(`div.toast.${told.tone}`, h("p", told.text), close),
+    shown && h(`div.toast.${shown.tone}`, h("p", shown.text), close),
   );
 }

@@ -1,5 +1,9 @@
+// The small elements that pages are made of.
+
 import { h } from "./dom.js";
 import { capital, figure, sentence, words } from "./format.js";
+
+const MOST_LEGEND_ENTRIES = 24;
 
 export const badge = (text, tone = "") => h(`span.badge.${tone}`, text);
 
@@ -9,9 +13,17 @@ export const notice = (tone, ...text) =>
   h(`p.notice.${tone}`, { role: tone === "bad" && "alert" }, text);
 
 /** A failure, for as long as it is true. */
-export const failure = (error) => error && !error.over && notice("bad", sentence(error.message));
+export const failure = (error) =>
+  error && !error.resolved && notice("bad", sentence(error.message));
 
 export const caption = (...text) => h("p.faint.small", text);
+
+/** A sentence of advice, which follows another. */
+export const trainWith = (option, purpose) => [
+  " Train with ",
+  h("code", option),
+  ` to ${purpose}.`,
+];
 
 export const link = (href, ...text) => h("a", { href }, text);
 
@@ -72,6 +84,28 @@ const STATE_TONES = { running: "busy", succeeded: "good", failed: "bad" };
 export const stateBadge = (state) => badge(state, STATE_TONES[state]);
 
 export const aliasBadge = (alias, text = alias) => badge(text, alias === "live" ? "good" : "");
+
+/** [name, value] pairs, as a search finds them. */
+export const tagList = (pairs) =>
+  pairs.length > 0 &&
+  h(
+    "ul.tags",
+    pairs.map((pair) => h("li", pair.join("="))),
+  );
+
+export const tagsOf = (version) => tagList(Object.entries(version?.tags ?? {}));
+
+/** `shape` is its classes. Without a colour, one of them gives it. */
+export const swatch = (shape, colour) =>
+  h(`span.swatch.${shape}`, { style: { "--colour": colour } });
+
+/** An entry is [text, shape, colour]. */
+export function legend(entries) {
+  const item = ([text, shape, colour]) => h("li", swatch(shape, colour), h("span", text));
+  const more = entries.length - MOST_LEGEND_ENTRIES;
+  const items = entries.slice(0, MOST_LEGEND_ENTRIES).map(item);
+  return h("ul.legend", items, more > 0 && h("li.faint", `and ${more} more`));
+}
 
 /** Named values. Those that are null or false are left out. */
 export function facts(named) {

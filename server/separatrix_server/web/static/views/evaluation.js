@@ -1,7 +1,7 @@
 // How a version did on its validation rows.
 
 import { h } from "../ui/dom.js";
-import { capital, figure, percent, plural, words } from "../ui/format.js";
+import { capital, figure, percent, plural, spanOf, words } from "../ui/format.js";
 import { scrolling, table } from "../ui/table.js";
 import { caption, card, tiles } from "../ui/widgets.js";
 
@@ -122,8 +122,7 @@ export function evaluationCards(validation) {
 }
 
 export function evaluationTiles({ metric, metrics, interval, baseline, rows }) {
-  const range =
-    interval && `${figure(interval.low, 3)} to ${figure(interval.high, 3)}, with 95% confidence`;
+  const range = interval && `${spanOf(interval)}, with 95% confidence`;
   const { accuracy, majority_accuracy, answered_share, answered_accuracy } = metrics;
   return tiles(
     metric in metrics && [capital(words(metric)), figure(metrics[metric], 3), range],

@@ -37,10 +37,8 @@ function board(title, label, candidates, metric, { winner, more }) {
 }
 
 function blendCard(members, metric, version) {
-  const [kept, own] = [
-    members.filter(({ weight }) => weight),
-    version?.metrics[`out_of_fold_${metric}`],
-  ];
+  const kept = members.filter(({ weight }) => weight);
+  const own = version?.metrics[`out_of_fold_${metric}`];
   const weight = ({ weight }) =>
     weight
       ? h("div.weight", bar(weight / members[0].weight), figure(weight, 2))

@@ -1,7 +1,7 @@
 // An evaluation's curves, each with the point at which a threshold puts the version.
 
 import { chart } from "../charts/chart.js";
-import { guide, lineFigure } from "../charts/lines.js";
+import { guide, linePlot } from "../charts/lines.js";
 import { colour } from "../charts/marks.js";
 import { figure } from "../ui/format.js";
 import { caption, card } from "../ui/widgets.js";
@@ -40,7 +40,7 @@ function curveCard(title, curve, [across, up], { here, chance, about }) {
   ];
   return card(
     title,
-    chart(title, lineFigure(axis(across), axis(up), lines.filter(Boolean))),
+    chart(title, linePlot(axis(across), axis(up), lines.filter(Boolean))),
     caption(about),
   );
 }

@@ -2,9 +2,11 @@
 
 import { whisker } from "../ui/bars.js";
 import { h } from "../ui/dom.js";
-import { figure, words } from "../ui/format.js";
+import { capital, figure, spanOf, words } from "../ui/format.js";
+import { currentQuery } from "../ui/links.js";
+import { caption, select, trainWith } from "../ui/widgets.js";
 
-const LOWER_IS_BETTER = ["log_loss", "mae", "rmse", "brier", "calibration_error"];
+const LOWER_IS_BETTER = ["log_loss", "mae", "rmse"];
 const METRICS = [
   "auc",
   "pr_auc",
@@ -28,7 +30,7 @@ export const metricName = (metric) =>
 function scoreOf(version, metric) {
   const { metrics, validation, leaderboard } = version;
   if (`validation_${metric}` in metrics) {
-    const interval = validation?.metric === metric ? validation.interval : null;
+    const interval = validation?.intervals[metric];
     return { value: metrics[`validation_${metric}`], interval, source: "validation" };
   }
   const searched = version.metric === metric ? leaderboard[0]?.score : undefined;
@@ -37,7 +39,7 @@ function scoreOf(version, metric) {
 }
 
 /** The metrics that any of the versions has a score in: the most shared first, then their own. */
-export function metricsOf(versions) {
+function metricsOf(versions) {
   const own = versions.map(({ validation, metric }) => validation?.metric || metric);
   const having = (metric) => versions.filter((version) => scoreOf(version, metric)).length;
   return [...new Set([...own, ...METRICS])].filter(having).sort((a, b) => having(b) - having(a));
@@ -52,7 +54,7 @@ export function headline(version) {
 }
 
 /** For a table: a version's score, as a number and on one scale with those of `versions`. */
-export function scoreCell(versions, metric) {
+function scoreCell(versions, metric) {
   const scores = versions.map((version) => scoreOf(version, metric)).filter(Boolean);
   const ends = scores.flatMap(({ value, interval }) => [
     value,
@@ -64,13 +66,38 @@ export function scoreCell(versions, metric) {
     const score = version && scoreOf(version, metric);
     if (!score) return h("span.faint", "not measured");
     const { value, interval, source } = score;
-    const detail = interval
-      ? `${figure(interval.low, 3)} to ${figure(interval.high, 3)}`
-      : source === "folds" && "on folds";
+    const detail = interval ? spanOf(interval) : source === "folds" && "on folds";
     return h(
       "div.score",
       h("span", h("strong", figure(value, 3)), " ", h("span.faint.small", detail)),
       whisker(value, interval, range),
     );
+  };
+}
+
+/**
+ * Compares versions on the metric that the address names, or else on the first of `metricsOf`.
+ * Gives { metric, chooser, explanation, column(versions) }, where `column` is a table's.
+ */
+export function scoreboard(versions, choose) {
+  const metrics = metricsOf(versions);
+  const metric = metrics.find((each) => each === currentQuery().metric) ?? metrics[0];
+  const choices = metrics.map((each) => [each, capital(words(each))]);
+  return {
+    metric,
+    chooser: metrics.length > 1 && select("Metric", choices, metric, choose),
+    explanation: caption(
+      metric
+        ? `The ${metricName(metric)} on each version's own held-out rows, with its 95% interval on validation rows. Where intervals overlap, a rollout can tell versions apart.`
+        : [
+            "No version held rows out, so there is no fair figure.",
+            trainWith("validation=0.2", "get one"),
+          ],
+    ),
+    column: (shown) => ({
+      title: capital(words(metric)),
+      cell: scoreCell(shown, metric),
+      classes: "full",
+    }),
   };
 }

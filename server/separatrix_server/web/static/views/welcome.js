@@ -4,7 +4,7 @@ import { call, session } from "../server/calls.js";
 import { codeBlock } from "../ui/code.js";
 import { h } from "../ui/dom.js";
 import { jobsLink } from "../ui/links.js";
-import { Attempt } from "../ui/remote.js";
+import { Action } from "../ui/remote.js";
 import { button, caption, card, failure } from "../ui/widgets.js";
 import { grpcAddress, python } from "./snippets.js";
 import { TEXTBOOK } from "./textbook.js";
@@ -37,10 +37,10 @@ async function trainTextbook() {
 }
 
 export class Welcome {
-  #attempt = new Attempt();
+  #action = new Action();
 
   view() {
-    const train = () => this.#attempt.run(trainTextbook);
+    const train = () => this.#action.run(trainTextbook);
     return [
       card(
         "Nothing has been trained yet",
@@ -53,7 +53,7 @@ export class Welcome {
           button("Train the textbook examples", train, { classes: "primary" }),
           caption("Seven small models, named textbook-…"),
         ),
-        failure(this.#attempt.error),
+        failure(this.#action.error),
       ),
       h(
         "div.columns",

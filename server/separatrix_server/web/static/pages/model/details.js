@@ -15,13 +15,14 @@ import {
   facts,
   link,
   notice,
+  tagsOf,
+  trainWith,
 } from "../../ui/widgets.js";
 import { ruleSentences } from "../../views/decisions.js";
 import { evaluationCards, evaluationTiles } from "../../views/evaluation.js";
 import { HeaviestCard } from "../../views/heaviest.js";
 import { leaderboardCard } from "../../views/leaderboard.js";
 import { parametersCard, stopNotice } from "../../views/outcome.js";
-import { tagList } from "../../views/tags.js";
 
 const MOST_COLUMNS = 12;
 
@@ -54,16 +55,15 @@ function aboutCard(version) {
       [job_id ? "updated_from" : "revised_from"]: parent,
     }),
     version.decisions && classes?.length > 0 && h("p", ruleSentences(version)),
-    tagList(version),
+    tagsOf(version),
   );
 }
 
 const unmeasured = () =>
   notice(
     "",
-    "No rows were held out, so there is no fair figure or confusion matrix. Train with ",
-    h("code", "validation=0.2"),
-    " to get them.",
+    "No rows were held out, so there is no fair figure or confusion matrix.",
+    trainWith("validation=0.2", "get them"),
   );
 
 export function detailsTab(model) {
@@ -71,10 +71,8 @@ export function detailsTab(model) {
   const heaviest = new HeaviestCard();
 
   function view(_, version) {
-    const [reference, { validation, leaderboard, algorithm, metrics }] = [
-      model.reference(version.version),
-      version,
-    ];
+    const { validation, leaderboard, algorithm, metrics } = version;
+    const reference = model.reference(version.version);
     return [
       validation ? evaluationTiles(validation) : unmeasured(),
       stopNotice(version),

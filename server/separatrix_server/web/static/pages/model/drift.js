@@ -4,9 +4,13 @@ import { bar } from "../../ui/bars.js";
 import { h } from "../../ui/dom.js";
 import { percent, plural, sentence } from "../../ui/format.js";
 import { redraw } from "../../ui/screen.js";
-import { badge, button, caption, controlledCard } from "../../ui/widgets.js";
+import { badge, button, caption, controlledCard, legend } from "../../ui/widgets.js";
 
 const COLUMNS_AT_ONCE = 12;
+const LEGEND = [
+  ["In training", "square.before"],
+  ["Now", "square.positive"],
+];
 
 function histogram({ bins, training, window }) {
   const full = Math.max(...training, ...window);
@@ -45,7 +49,6 @@ export class DriftCard {
       this.#more += COLUMNS_AT_ONCE;
       redraw();
     };
-    const meaning = (text, classes) => h("li", h(`span.swatch.square.${classes}`), text);
     const panels = [
       shown.map((each) => panel(each)),
       answer_drift?.drifted && panel(answer_drift, "The answers"),
@@ -54,9 +57,7 @@ export class DriftCard {
       drifted.length
         ? `${drifted.length} of ${plural(columns.length, "column")} drifted`
         : `None of ${plural(columns.length, "column")} has drifted`,
-      hasHistograms &&
-        panels.flat().some(Boolean) &&
-        h("ul.legend", meaning("In training", "before"), meaning("Now", "positive")),
+      hasHistograms && panels.flat().some(Boolean) && legend(LEGEND),
       h("div.columns.apart", panels),
       hasHistograms
         ? shown.length < columns.length &&

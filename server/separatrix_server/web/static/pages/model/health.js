@@ -14,7 +14,12 @@ import {
 } from "../../ui/format.js";
 import { currentQuery, modelLink, setQuery } from "../../ui/links.js";
 import { caption, card, empty, link, notice, segments, select, tiles } from "../../ui/widgets.js";
-import { concerns, expectedAccuracy } from "../../views/concerns.js";
+import {
+  warningsOf,
+  driftWarnings,
+  driftedVersions,
+  expectedAccuracy,
+} from "../../views/warnings.js";
 import { DriftCard } from "./drift.js";
 import { trendCards } from "./trends.js";
 
@@ -33,17 +38,15 @@ export const failedCalls = ({ errors }) => Object.values(errors).reduce((a, b) =
 
 /** The list of models judges only the latest rows. What it warns of is said here too. */
 function withLatest(found, latest) {
+  if (!latest) return found;
   const isNew = ({ title }) => !found.some((each) => each.title === title);
-  const drifts = latest ? concerns({ ...latest, errors: 0 }).filter(isNew) : [];
-  return [
-    ...found,
-    ...drifts.map((each) => ({ ...each, detail: `${each.detail} (in the latest rows)` })),
-  ];
+  const where = `, in the latest rows${driftedVersions(latest, " of")}`;
+  return [...found, ...driftWarnings(latest, where).filter(isNew)];
 }
 
 /** `own` is the report of `version`, whose accuracy in training is the one to keep up. */
 function verdict(report, own, version, latest) {
-  const inWindow = concerns(
+  const inWindow = warningsOf(
     {
       ...report,
       errors: failedCalls(report),
@@ -105,7 +108,7 @@ function controls(model, versions) {
   );
 }
 
-const silence = (model) =>
+const noCalls = (model) =>
   card(
     `No calls in the last ${chosenWindow()[1].replace("1 ", "")}`,
     empty(
@@ -118,19 +121,22 @@ const silence = (model) =>
 export function healthTab(model) {
   const drift = new DriftCard();
 
-  async function load(signal, standing) {
-    const [[hours], of] = [chosenWindow(), parseInt(currentQuery().of)];
+  async function load(signal, listing) {
+    const [hours] = chosenWindow();
+    const of = parseInt(currentQuery().of);
     const monitor = (reference) => call("Monitor", { model: reference, hours }, signal);
     const all = await monitor(model.name);
-    const number = of > 0 ? of : standing.aliases.live;
+    const number = of > 0 ? of : listing.aliases.live;
     const own = all.versions.find(({ version }) => version === number);
-    const version = own && (await model.summary(number, standing, signal));
+    const version = own && (await model.summary(number, listing, signal));
     const [health] = (await call("ListHealth", { names: [model.name] }, signal)).health;
-    const loaded = { ...all, own, version, latest: own && health.version === number && health };
-    if (!(of > 0)) return loaded;
+    if (!(of > 0)) return { ...all, own, version, latest: health };
+    // A Health does not say which column drifted in which version.
+    const latest = String(health.drifted_versions) === String(of) && health;
     // Of many versions, only some come with their periods.
     const lacksPeriods = own && !own.periods.length;
-    return { ...loaded, report: lacksPeriods ? (await monitor(model.reference(of))).report : own };
+    const report = lacksPeriods ? (await monitor(model.reference(of))).report : own;
+    return { ...all, own, version, latest, report };
   }
 
   const body = ({ report, own, version, latest, period_seconds }) => [
@@ -148,7 +154,7 @@ export function healthTab(model) {
 
   const view = (data) => [
     h("div.heading", h("h2", "Is this model healthy?"), controls(model, data.versions)),
-    data.report?.calls ? body(data) : silence(model),
+    data.report?.calls ? body(data) : noCalls(model),
   ];
 
   return { load, view, everySeconds: () => REPORT_SECONDS };

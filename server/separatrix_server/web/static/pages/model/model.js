@@ -6,7 +6,7 @@ const VERSIONS_TO_PICK_FROM = 20;
 /** A name, and how it stood when the page last looked. The tabs and the dialogs share it. */
 export class Model {
   /** A ListVersionsResponse. */
-  standing = null;
+  listing = null;
 
   constructor(name) {
     this.name = name;
@@ -14,21 +14,21 @@ export class Model {
 
   /** The live version's number, or 0. */
   get live() {
-    return this.standing.aliases.live ?? 0;
+    return this.listing.aliases.live ?? 0;
   }
 
   /** The number of a rollout's candidate, or 0. */
   get candidate() {
-    return this.standing.rollout?.candidate_version ?? 0;
+    return this.listing.rollout?.candidate_version ?? 0;
   }
 
   get pinned() {
-    return pinnedIn(this.standing);
+    return pinnedIn(this.listing);
   }
 
   /** A version's aliases, and its part in a rollout. */
   rolesOf(version) {
-    const { aliases } = this.standing;
+    const { aliases } = this.listing;
     const roles = Object.keys(aliases).filter((alias) => aliases[alias] === version);
     return version === this.candidate ? [...roles, "in rollout"] : roles;
   }
@@ -42,8 +42,8 @@ export class Model {
     return [`Version ${version}`, ...this.rolesOf(version)].join(" · ");
   }
 
-  /** How it stands now, for `standing`. */
-  readStanding(signal) {
+  /** Reads the aliases, the rollout and the newest versions, for `listing`. */
+  readListing(signal) {
     const request = { name: this.name, page_size: VERSIONS_TO_PICK_FROM, selection: {} };
     return call("ListVersions", request, signal);
   }
@@ -55,9 +55,9 @@ export class Model {
     return (await reply.catch(unlessMissing))?.model ?? null;
   }
 
-  /** As `read`, but one that `standing` has, abridged, will do. */
-  async summary(number, standing, signal) {
-    return standing.versions.find(({ version }) => version === number) ?? this.read(number, signal);
+  /** As `read`, but one that `listing` has, abridged, will do. */
+  async summary(number, listing, signal) {
+    return listing.versions.find(({ version }) => version === number) ?? this.read(number, signal);
   }
 }
 

@@ -5,11 +5,11 @@ import { refresh } from "../../server/follow.js";
 import { ask } from "../../ui/dialog.js";
 import { h } from "../../ui/dom.js";
 import { sentence } from "../../ui/format.js";
-import { tell } from "../../ui/toast.js";
+import { showToast } from "../../ui/toast.js";
 import { button } from "../../ui/widgets.js";
 
 /** Whatever comes of the call, the page is up to date when this returns. */
-export async function act(method, message) {
+export async function callAndRefresh(method, message) {
   try {
     return await call(method, message);
   } finally {
@@ -17,9 +17,14 @@ export async function act(method, message) {
   }
 }
 
-export const liveHasMoved = (model, seen) =>
-  model.live !== seen &&
-  `Meanwhile, version ${model.live} has been made live. Look again before you decide.`;
+/** A question's `outdated`: it says so once the live version or the candidate has changed. */
+export function watchVersions(model) {
+  const { live, candidate } = model;
+  const advice = "Look again before you decide.";
+  return () =>
+    (model.live !== live && `Meanwhile, version ${model.live} has been made live. ${advice}`) ||
+    (model.candidate !== candidate && `Meanwhile, a rollout has started or ended. ${advice}`);
+}
 
 function effect(model, version, before) {
   const instead = before ? `, in place of version ${before}` : "";
@@ -29,9 +34,9 @@ function effect(model, version, before) {
   ];
 }
 
-function tellLive(model, { move, warning }) {
+function announceLive(model, { move, warning }) {
   const text = `Version ${move.to_version} is now live. ${warning ? sentence(warning) : ""}`;
-  tell(warning ? "warn" : "good", text, () => model.live === move.to_version);
+  showToast(warning ? "warn" : "good", text, () => model.live === move.to_version);
 }
 
 function askToPromote(model, version) {
@@ -41,12 +46,11 @@ function askToPromote(model, version) {
     effect: () => effect(model, version, expected_version),
     action: `Make version ${version} live`,
     regardless: "Make it live regardless",
-    outdated: () => liveHasMoved(model, expected_version),
-    run: async (force) =>
-      tellLive(
-        model,
-        await act("Promote", { model: model.reference(version), expected_version, force }),
-      ),
+    outdated: watchVersions(model),
+    async run(force) {
+      const request = { model: model.reference(version), expected_version, force };
+      announceLive(model, await callAndRefresh("Promote", request));
+    },
   });
 }
 
@@ -60,21 +64,24 @@ export function promoteButton(model, version, classes = "") {
 }
 
 function askToRollBack(model) {
-  const [expected_version, target] = [model.live, model.standing.rollback_version];
+  const expected_version = model.live;
+  const target = model.listing.rollback_version;
+  const changed = watchVersions(model);
   ask({
     title: `Roll back to version ${target}?`,
     effect: () => effect(model, target, expected_version),
     action: `Make version ${target} live`,
     outdated: () =>
-      liveHasMoved(model, expected_version) ||
-      (model.standing.rollback_version !== target &&
+      changed() ||
+      (model.listing.rollback_version !== target &&
         `A rollback no longer leads to version ${target}.`),
-    run: async () => tellLive(model, await act("Rollback", { name: model.name, expected_version })),
+    run: async () =>
+      announceLive(model, await callAndRefresh("Rollback", { name: model.name, expected_version })),
   });
 }
 
 export function rollbackButton(model) {
-  const target = model.standing.rollback_version;
+  const target = model.listing.rollback_version;
   return (
     may("Rollback") &&
     target > 0 &&

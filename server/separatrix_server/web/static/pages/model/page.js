@@ -1,7 +1,7 @@
 // A name's page. Each tab answers one question, and lasts as long as the page, so what was typed in
 // it is kept.
 //
-// A tab is made from the Model, and is { load(signal, standing), view(data, version), everySeconds }.
+// A tab is made from the Model, and is { load(signal, listing), view(data, version), everySeconds }.
 // Only `view` is needed.
 
 import { may } from "../../server/calls.js";
@@ -64,7 +64,7 @@ function tabLinks({ name }) {
 
 function picker(model, shown) {
   const chosen = currentQuery().version ?? "";
-  const newest = model.standing.versions.map(({ version }) => version);
+  const newest = model.listing.versions.map(({ version }) => version);
   const numbers = new Set([...newest, ...model.pinned, shown, Number(chosen)].filter(Boolean));
   const options = [...numbers]
     .sort((a, b) => b - a)
@@ -97,10 +97,10 @@ const missingVersion = (model, number) =>
   );
 
 function modelHeading(model) {
-  const { name, live, standing } = model;
+  const { name, live, listing } = model;
   const subtitle = [
     live ? `Version ${live} is live. ` : "No version is live. ",
-    rolloutSentence(standing.rollout),
+    rolloutSentence(listing.rollout),
   ];
   const actions = [may("ListJobs") && link(jobsLink({ name }), "Its jobs"), rollbackButton(model)];
   return heading(name, { subtitle, actions });
@@ -116,16 +116,16 @@ export function modelPage(name) {
 
   async function load(signal, show) {
     const tab = currentTab();
-    const standing = await model.readStanding(signal);
-    const number = currentQuery().version || standing.aliases.live || standing.versions[0].version;
+    const listing = await model.readListing(signal);
+    const number = currentQuery().version || listing.aliases.live || listing.versions[0].version;
     const version = TABS[tab][2] && (await model.read(number, signal));
     // Where a tab is slow or fails, the others and Roll back are needed all the more.
     if (tab !== loadedTab && tabs[tab].load) {
-      model.standing = standing;
+      model.listing = listing;
       show({ tab, isLoading: true });
     }
-    const { value: data, error } = await asResult(tabs[tab].load?.(signal, standing));
-    [model.standing, loadedTab] = [standing, tab];
+    const { value: data, error } = await asResult(tabs[tab].load?.(signal, listing));
+    [model.listing, loadedTab] = [listing, tab];
     return { tab, number, version, data, error };
   }
 
@@ -149,7 +149,7 @@ export function modelPage(name) {
     ],
     title: ({ tab }) => `${name} · ${TABS[tab][0]}`,
     everySeconds: (loaded) => tabs[loaded?.tab]?.everySeconds?.(loaded.data) ?? Infinity,
-    trouble: ({ status }) =>
+    errorView: ({ status }) =>
       status === 404 &&
       deadEnd(
         `There is no model ${name}`,

@@ -5,7 +5,7 @@ import { RecordForm } from "../../record/form.js";
 import { call, may } from "../../server/calls.js";
 import { codeBlock } from "../../ui/code.js";
 import { h } from "../../ui/dom.js";
-import { Attempt, remote } from "../../ui/remote.js";
+import { Action, remote } from "../../ui/remote.js";
 import { awaited, caption, card, controlledCard, empty, failure } from "../../ui/widgets.js";
 import { readFeatures } from "../../views/heaviest.js";
 import { curl, python, pythonLiteral } from "../../views/snippets.js";
@@ -43,7 +43,7 @@ function sameCall(request) {
 }
 
 export function recordTab(model) {
-  const [form, attempt] = [new RecordForm(), new Attempt()];
+  const [form, action] = [new RecordForm(), new Action()];
   const known = remote(readFeatures);
   const explained = remote(({ model, features }) => call("Explain", { model, features }));
   /** The last question, and the request and the reply that it came to. */
@@ -69,12 +69,12 @@ export function recordTab(model) {
       (may("GetArrays") && known(model.reference(version.version)).value?.choices) || [];
     const onsubmit = (event) => {
       event.preventDefault();
-      attempt.run(() => predict(version));
+      action.run(() => predict(version));
     };
     // An answer is shown only beside the record and the version that it is for.
     const isCurrent = last.question === questionOf(version);
     const answered = isCurrent && last.reply;
-    const waiting = empty(attempt.busy ? "Asking…" : "Give a record and press Predict.");
+    const waiting = empty(action.busy ? "Asking…" : "Give a record and press Predict.");
     return [
       h(
         "div.columns",
@@ -95,7 +95,7 @@ export function recordTab(model) {
             { "aria-live": "polite" },
             answered
               ? answerView(last.reply, version)
-              : (isCurrent && failure(attempt.error)) || waiting,
+              : (isCurrent && failure(action.error)) || waiting,
           ),
           answered && reasons(version),
         ),

@@ -14,11 +14,12 @@ import {
   plural,
   sentence,
   signed,
+  spanOf,
   words,
 } from "../../ui/format.js";
 import { redraw } from "../../ui/screen.js";
 import { table } from "../../ui/table.js";
-import { tell } from "../../ui/toast.js";
+import { showToast } from "../../ui/toast.js";
 import {
   badge,
   button,
@@ -31,7 +32,7 @@ import {
   tiles,
 } from "../../ui/widgets.js";
 import { failedCalls } from "./health.js";
-import { act, liveHasMoved, promoteButton } from "./moves.js";
+import { callAndRefresh, promoteButton, watchVersions } from "./moves.js";
 
 const SHADOW = "shadow";
 const SHARES = [0.01, 0.05, 0.1, 0.25, 0.5, 1];
@@ -58,31 +59,27 @@ function effect(model, version, choice) {
   ];
 }
 
-/** The calls of a rollout name no expected version, so the page looks again just before one. */
-function askAfresh(model, question) {
-  async function run(force) {
-    model.standing = await model.readStanding();
-    const change = question.outdated();
-    if (change) throw new Error(change);
-    await question.run(force);
-  }
-  ask({ ...question, run });
-}
+/** What the page has seen. The server refuses a call with these fields once either has changed. */
+const expectations = (model) => ({
+  expected_version: model.live,
+  expected_candidate: model.candidate,
+});
 
 function askToRollOut(model, version) {
-  const [live, now] = [model.live, model.candidate === version ? model.standing.rollout : null];
-  const { candidate } = model;
+  const { live, candidate } = model;
+  const now = candidate === version ? model.listing.rollout : null;
   const shares = [...new Set([...SHARES, now?.share])].filter(Boolean).sort((a, b) => a - b);
   const options = [
     [SHADOW, "None: only shadow the live version"],
     ...shares.map((each) => [each, percent(each)]),
   ];
+  const expected = expectations(model);
   let choice = now?.share || SHADOW;
   const choose = (chosen) => {
     choice = chosen;
     redraw();
   };
-  askAfresh(model, {
+  ask({
     title: now
       ? `Change the rollout of version ${version}?`
       : `Try version ${version} on real calls?`,
@@ -92,19 +89,15 @@ function askToRollOut(model, version) {
     ],
     action: now ? "Change the rollout" : "Start the rollout",
     regardless: "Roll it out regardless",
-    outdated: () =>
-      liveHasMoved(model, live) ||
-      (model.candidate !== candidate &&
-        "Meanwhile, a rollout has started or ended. Look again before you decide."),
+    outdated: watchVersions(model),
     async run(force) {
       const part = choice === SHADOW ? { shadow: true } : { share: Number(choice) };
-      const said = rolloutSentence(
-        (await act("Rollout", { model: model.reference(version), ...part, force })).rollout,
-      );
-      tell(
+      const request = { model: model.reference(version), ...part, ...expected, force };
+      const said = rolloutSentence((await callAndRefresh("Rollout", request)).rollout);
+      showToast(
         "good",
         `Version ${live} stays live. ${said}`,
-        () => rolloutSentence(model.standing.rollout) === said,
+        () => rolloutSentence(model.listing.rollout) === said,
       );
     },
   });
@@ -123,7 +116,8 @@ export function rolloutButton(model, version) {
 
 function askToEnd(model) {
   const { name, live, candidate } = model;
-  askAfresh(model, {
+  const expected = expectations(model);
+  ask({
     title: `End the rollout of version ${candidate}?`,
     effect: () =>
       h(
@@ -131,10 +125,10 @@ function askToEnd(model) {
         `Version ${live} will answer every call to ${name}. Version ${candidate} stays stored.`,
       ),
     action: "End the rollout",
-    outdated: () => model.candidate !== candidate && "This rollout has already ended.",
+    outdated: watchVersions(model),
     async run() {
-      await act("EndRollout", { name });
-      tell(
+      await callAndRefresh("EndRollout", { name, ...expected });
+      showToast(
         "good",
         `The rollout has ended, and version ${live} answers every call.`,
         () => !model.candidate && model.live === live,
@@ -187,9 +181,7 @@ function differences({
   const reach =
     1.1 *
     Math.max(...[difference, interval?.low, interval?.high].map((each) => Math.abs(each ?? 0)));
-  const range = interval
-    ? `${signed(interval.low, 2)} to ${signed(interval.high, 2)}, with 95% confidence`
-    : "";
+  const range = interval && `${spanOf(interval, (end) => signed(end, 2))}, with 95% confidence`;
   const sides = ["worse", "no difference", "better"];
   return h(
     "div.stack",

@@ -6,10 +6,10 @@ import { refresh } from "../../server/follow.js";
 import { h } from "../../ui/dom.js";
 import { percent, plural } from "../../ui/format.js";
 import { setQuery } from "../../ui/links.js";
-import { Attempt, remote } from "../../ui/remote.js";
+import { Action, remote } from "../../ui/remote.js";
 import { redraw } from "../../ui/screen.js";
-import { tell } from "../../ui/toast.js";
-import { button, caption, card, empty, failure, tiles } from "../../ui/widgets.js";
+import { showToast } from "../../ui/toast.js";
+import { button, caption, card, empty, failure, tiles, trainWith } from "../../ui/widgets.js";
 import { ruleSentences } from "../../views/decisions.js";
 import { curveCards, operatingPoint } from "../../views/ranking-curves.js";
 
@@ -75,18 +75,14 @@ function changes({ threshold, below }) {
 function obstacle({ classes, has_probabilities, decisions, validation }) {
   if (!classes?.length) return "This version answers with numbers, not classes.";
   if (has_probabilities || decisions?.held_rows || validation) return null;
-  return [
-    "This version has no probabilities. Train with ",
-    h("code", "calibrate=True"),
-    " to give it some.",
-  ];
+  return ["This version has no probabilities.", trainWith("calibrate=True", "give it some")];
 }
 
 export function thresholdTab(model) {
   const preview = remote(
     async (request) => (await call("Revise", { ...request, dry_run: true })).model,
   );
-  const storing = new Attempt();
+  const storing = new Action();
   /** What has been moved, as text, and for which version. */
   let [moved, movedFor] = [{}, 0];
 
@@ -102,7 +98,7 @@ export function thresholdTab(model) {
     const next = may("Promote")
       ? "Promote it or roll it out when you are ready."
       : "An admin can promote it.";
-    tell(
+    showToast(
       "good",
       `It is stored as version ${version}, and is not live. ${next}`,
       () => model.live !== version,
@@ -141,10 +137,8 @@ export function thresholdTab(model) {
   function view(_, version) {
     if (obstacle(version)) return card("There is no threshold to set", empty(obstacle(version)));
     if (movedFor !== version.version) [moved, movedFor] = [{}, version.version];
-    const [texts, request] = [
-      Object.values(moved),
-      { model: model.reference(version.version), ...changes(moved) },
-    ];
+    const texts = Object.values(moved);
+    const request = { model: model.reference(version.version), ...changes(moved) };
     const isValid = texts.every(isProbability);
     const { value, earlier, error } = texts.length && isValid ? preview(request) : {};
     const shown = value ?? (earlier?.parent_version === version.version ? earlier : version);
@@ -152,7 +146,7 @@ export function thresholdTab(model) {
     return [
       h(
         "section.card",
-        { "aria-busy": String(texts.length > 0 && !value) },
+        { "aria-busy": String(texts.length > 0 && isValid && !value && !error) },
         h("p", ruleSentences(version)),
         may("Revise") && sliders(version),
         isValid
@@ -173,8 +167,7 @@ function noFigures({ decisions }) {
   if (decisions?.held_rows)
     return may("Revise") && caption("Move a slider to see what it would do.");
   return caption(
-    "This version keeps no answers to held-out rows, so the effect cannot be shown. Train with ",
-    h("code", "validation=0.2"),
-    " to see it.",
+    "This version keeps no answers to held-out rows, so the effect cannot be shown.",
+    trainWith("validation=0.2", "see it"),
   );
 }

@@ -1,34 +1,34 @@
 // A report's traffic, answers, accuracy and latency over time.
 
 import { chart } from "../../charts/chart.js";
-import { NEUTRAL, colour, legend } from "../../charts/marks.js";
-import { stackedFigure, trendFigure } from "../../charts/periods.js";
+import { NEUTRAL, colour } from "../../charts/marks.js";
+import { stackedPlot, trendPlot } from "../../charts/periods.js";
 import { h } from "../../ui/dom.js";
 import { capital, duration, words } from "../../ui/format.js";
-import { caption, card, empty } from "../../ui/widgets.js";
+import { caption, card, empty, legend } from "../../ui/widgets.js";
 
 const MOST_CLASSES = 7;
 
-const key = (lines, shape) => lines.map(({ label, colour }) => [label, colour, shape]);
+const entries = (lines, shape) => lines.map(({ label, colour }) => [label, shape, colour]);
 
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 
 function trafficCard({ periods }, seconds) {
   const layers = [{ label: "Rows answered", colour: colour(0), read: ({ rows }) => rows }];
-  const figure = stackedFigure(periods, seconds, layers, "count");
+  const plot = stackedPlot(periods, seconds, layers, "count");
   return card(
     "Traffic",
-    chart("Rows over time", figure, "short"),
+    chart("Rows over time", plot, "short"),
     caption(`Rows answered in each ${duration(seconds).replace(".0", "")}.`),
   );
 }
 
 function failuresCard({ periods }, seconds) {
   const layers = [{ label: "Failed calls", colour: "var(--bad)", read: ({ errors }) => errors }];
-  const figure = stackedFigure(periods, seconds, layers, "count");
+  const plot = stackedPlot(periods, seconds, layers, "count");
   return (
     periods.some(({ errors }) => errors) &&
-    card("Failed calls", chart("Failed calls over time", figure, "short"))
+    card("Failed calls", chart("Failed calls over time", plot, "short"))
   );
 }
 
@@ -41,16 +41,14 @@ function answersCard({ classes, answers, periods }, seconds) {
     read: (period) =>
       sum(indices.map((index) => period.answers[index] ?? 0)) / (sum(period.answers) || 1),
   });
-  const [named, others] = [
-    commonest.slice(0, MOST_CLASSES).sort((a, b) => a - b),
-    commonest.slice(MOST_CLASSES),
-  ];
+  const named = commonest.slice(0, MOST_CLASSES).sort((a, b) => a - b);
+  const others = commonest.slice(MOST_CLASSES);
   const layers = named.map((index, at) => layer(classes[index], colour(at), [index]));
   if (others.length) layers.push(layer(`${others.length} others`, NEUTRAL, others));
   return card(
     "Answers",
-    chart("Answers over time", stackedFigure(periods, seconds, layers, "share"), "short"),
-    legend(key(layers, "square")),
+    chart("Answers over time", stackedPlot(periods, seconds, layers, "share"), "short"),
+    legend(entries(layers, "square")),
   );
 }
 
@@ -80,19 +78,12 @@ function qualityCard({ periods, observed, classes }, seconds, expected) {
         ".",
       ),
     );
-  const figure = trendFigure(
-    periods,
-    seconds,
-    lines,
-    metric === "accuracy" ? "share" : "",
-    expected,
-  );
-  const level =
-    expected == null ? [] : [["On held-out rows, in training", "currentColor", "dashed"]];
+  const plot = trendPlot(periods, seconds, lines, metric === "accuracy" ? "share" : "", expected);
+  const level = expected == null ? [] : [["On held-out rows, in training", "dashed"]];
   return card(
     title,
-    chart(`${title} over time`, figure, "short"),
-    legend([...key(lines, "line"), ...level]),
+    chart(`${title} over time`, plot, "short"),
+    legend([...entries(lines, "line"), ...level]),
   );
 }
 
@@ -106,8 +97,8 @@ function latencyCard({ periods }, seconds) {
   if (!periods.some((period) => lines[0].read(period) !== null)) return null;
   return card(
     "Latency",
-    chart("Latency over time", trendFigure(periods, seconds, lines, "seconds"), "short"),
-    legend(key(lines, "line")),
+    chart("Latency over time", trendPlot(periods, seconds, lines, "seconds"), "short"),
+    legend(entries(lines, "line")),
   );
 }
 

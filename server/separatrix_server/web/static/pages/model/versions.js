@@ -4,13 +4,12 @@ import { getJob } from "../../log/read.js";
 import { call, may } from "../../server/calls.js";
 import { asResult, unlessMissing } from "../../server/http.js";
 import { h } from "../../ui/dom.js";
-import { capital, count, moment, percent, words } from "../../ui/format.js";
-import { currentQuery, versionLink } from "../../ui/links.js";
+import { count, moment, percent, words } from "../../ui/format.js";
+import { versionLink } from "../../ui/links.js";
 import { List } from "../../ui/list.js";
-import { aliasBadge, caption, controlledCard, link, select } from "../../ui/widgets.js";
+import { aliasBadge, controlledCard, link, tagsOf } from "../../ui/widgets.js";
 import { whyHeldBack } from "../../views/outcome.js";
-import { lowerIsBetter, metricName, metricsOf, scoreCell } from "../../views/scores.js";
-import { tagList } from "../../views/tags.js";
+import { lowerIsBetter, scoreboard } from "../../views/scores.js";
 import { pinnedIn } from "./model.js";
 import { promoteButton } from "./moves.js";
 import { rolloutButton, rolloutCard } from "./rollout.js";
@@ -68,7 +67,7 @@ function identity(model, version, heldBack) {
     heldBack &&
       !roles.includes("live") &&
       h("div.small.held", `Held back when it was trained, because ${heldBack}.`),
-    tagList(version),
+    tagsOf(version),
   ];
 }
 
@@ -77,8 +76,11 @@ function versionsCard(model, { page, pinned, heldBack }) {
     ...pinned,
     ...page.versions.filter(({ version }) => !pinned.some((each) => each.version === version)),
   ];
-  const metrics = metricsOf([...pinned, ...model.standing.versions]);
-  const metric = metrics.find((each) => each === currentQuery().metric) ?? metrics[0];
+  const choose = (metric) => versionList.choose({ metric, order: "", ascending: "" });
+  const { metric, chooser, explanation, column } = scoreboard(
+    [...pinned, ...model.listing.versions],
+    choose,
+  );
   const actions = ({ version }) =>
     h("div.row.end.tight", rolloutButton(model, version), promoteButton(model, version));
   const columns = [
@@ -97,32 +99,13 @@ function versionsCard(model, { page, pinned, heldBack }) {
     },
     { title: "Rows", cell: (each) => count(each.rows), classes: "number", order: "rows" },
     { title: "Stored", cell: (each) => moment(each.create_time), classes: "number.faint" },
-    metric && {
-      title: capital(words(metric)),
-      cell: scoreCell(rows, metric),
-      classes: "full",
-      order: `metric:${metric}`,
-      ascending: lowerIsBetter(metric),
-    },
+    metric && { ...column(rows), order: `metric:${metric}`, ascending: lowerIsBetter(metric) },
     may("Promote") && { title: "Actions", cell: actions, classes: "untitled.full" },
   ];
-  const choices = metrics.map((each) => [each, capital(words(each))]);
-  const choose = (chosen) => versionList.choose({ metric: chosen, order: "", ascending: "" });
   return controlledCard(
     "Versions",
-    [
-      versionList.searchBox("Algorithm, tag or date"),
-      metrics.length > 1 && select("Metric", choices, metric, choose),
-    ],
-    metric
-      ? caption(
-          `The ${metricName(metric)} on each version's own held-out rows, with its 95% interval if it was trained for that metric. Where intervals overlap, a rollout can tell versions apart.`,
-        )
-      : caption(
-          "No version held rows out, so there is no fair figure. Train with ",
-          h("code", "validation=0.2"),
-          " to get one.",
-        ),
+    [versionList.searchBox("Algorithm, tag or date"), chooser],
+    explanation,
     versionList.view(columns, rows, page.total_size, {
       key: (each) => each.version,
       mark: (each) => pinned.includes(each) && "marked",
@@ -155,13 +138,13 @@ export function versionsTab(model) {
     return error ? { state, error } : value.rollout;
   }
 
-  async function load(signal, standing) {
-    const one = (number) => model.summary(number, standing, signal);
+  async function load(signal, listing) {
+    const one = (number) => model.summary(number, listing, signal);
     const [page, history, rollout, ...found] = await Promise.all([
       call("ListVersions", { name, ...versionList.request }, signal),
       call("ListMoves", { name, ...moveList.request }, signal),
-      standing.rollout && compare(standing.rollout, signal),
-      ...pinnedIn(standing).slice(0, MOST_PINNED).map(one),
+      listing.rollout && compare(listing.rollout, signal),
+      ...pinnedIn(listing).slice(0, MOST_PINNED).map(one),
     ]);
     const pinned = found.filter(Boolean);
     const unread = new Set(

@@ -36,7 +36,7 @@ function coordinates(axes, points) {
   return { x, y, z };
 }
 
-function sheet(plane, axes) {
+function planeMesh(plane, axes) {
   const corners = section(plane, axes);
   if (corners.length < 3) return [];
   const j = [...corners.keys()].slice(1, -1); // a fan of triangles from the first corner
@@ -86,18 +86,18 @@ function layoutOf(axes, aspect) {
   };
 }
 
-/** Its figure is { axes, data }. */
-class SolidChart extends HTMLElement {
-  #figure;
+/** Its plot is { axes, data }. */
+class PlotlyChart extends HTMLElement {
+  #plot;
   #layout;
   #loaded;
 
-  get figure() {
-    return this.#figure;
+  get plot() {
+    return this.#plot;
   }
 
-  set figure(figure) {
-    this.#figure = figure;
+  set plot(plot) {
+    this.#plot = plot;
     (this.#loaded ??= loadPlotly()).then(
       () => this.isConnected && this.#draw(),
       () =>
@@ -109,7 +109,7 @@ class SolidChart extends HTMLElement {
   }
 
   #draw() {
-    const { axes, data } = this.#figure;
+    const { axes, data } = this.#plot;
     this.#layout ??= layoutOf(axes, this.clientWidth / this.clientHeight);
     Plotly.react(this, data, this.#layout, CONFIG);
   }
@@ -120,10 +120,10 @@ class SolidChart extends HTMLElement {
   }
 }
 
-customElements.define("solid-chart", SolidChart);
+customElements.define("plotly-chart", PlotlyChart);
 
-/** It is used as FlatScene is. */
-export class SolidScene {
+/** It is used as Scene2D is. */
+export class Scene3D {
   #axes;
   #points;
   #label;
@@ -145,8 +145,8 @@ export class SolidScene {
   }
 
   view({ planes }) {
-    const data = [this.#points, ...planes.flatMap((plane) => sheet(plane, this.#axes))];
-    const figure = { axes: this.#axes, data };
-    return h("solid-chart.chart.picture", { figure, role: "img", "aria-label": this.#label });
+    const data = [this.#points, ...planes.flatMap((plane) => planeMesh(plane, this.#axes))];
+    const plot = { axes: this.#axes, data };
+    return h("plotly-chart.chart.picture", { plot, role: "img", "aria-label": this.#label });
   }
 }

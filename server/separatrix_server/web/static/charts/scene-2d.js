@@ -31,7 +31,7 @@ function secondAxis({ classes, labels, regions }) {
   return { ...level, name: "", type: "names", names: classes, range: [-0.5, classes.length - 0.5] };
 }
 
-export class FlatScene {
+export class Scene2D {
   #label;
   #picture;
   #axes;

@@ -20,9 +20,32 @@ function hasFallen(observed, rows, version) {
   return expected - observed > Math.max(LEAST_FALL, STANDARD_ERRORS * error);
 }
 
+/** `where` follows each detail. The other fields are a Health's. */
+export function driftWarnings({ drifted, answers_drifted }, where = "") {
+  return [
+    drifted.length > 0 && {
+      tone: "warn",
+      title: "Inputs have drifted",
+      detail: listed(drifted) + where,
+    },
+    answers_drifted && {
+      tone: "warn",
+      title: "Answers have shifted",
+      detail: `their mix has changed${where}`,
+    },
+  ].filter(Boolean);
+}
+
+/** Names the versions that have drifted, after `lead`. Empty if only the live one has. */
+export function driftedVersions({ version, drifted_versions: numbers = [] }, lead) {
+  if (numbers.every((number) => number === version)) return "";
+  const noun = numbers.length > 1 ? "versions" : "version";
+  return `${lead} ${noun} ${listed(numbers.toSorted((a, b) => a - b).map(String))}`;
+}
+
 /** `health` has the fields of a Health. Gives { tone, title, detail }, the gravest first. */
-export function concerns(health, version) {
-  const { calls, errors, drifted, answers_drifted, observed_accuracy, observed_rows } = health;
+export function warningsOf(health, version) {
+  const { calls, errors, observed_accuracy, observed_rows } = health;
   return [
     hasFallen(observed_accuracy, observed_rows, version) && {
       tone: "bad",
@@ -34,11 +57,6 @@ export function concerns(health, version) {
       title: "Calls fail",
       detail: `${percent(errors / calls)} of them`,
     },
-    drifted.length > 0 && { tone: "warn", title: "Inputs have drifted", detail: listed(drifted) },
-    answers_drifted && {
-      tone: "warn",
-      title: "Answers have shifted",
-      detail: "their mix has changed",
-    },
+    ...driftWarnings(health, driftedVersions(health, ", in")),
   ].filter(Boolean);
 }
