@@ -4,15 +4,26 @@ import grpc
 import pytest
 from google.protobuf.json_format import ParseDict
 from google.protobuf.message_factory import GetMessageClass
+from grpc_health.v1 import health_pb2
+from grpc_reflection.v1alpha import reflection_pb2
 
 from separatrix_server.api.descriptors import RPCS, path_of
 from separatrix_server.api.inference.messages import SERVICE as INFERENCE
+from separatrix_server.api.policy import POLICIES
 
 METHODS = {method.name: method for method in (*RPCS, *INFERENCE.methods)}
+# Those, and what is served of gRPC's own services.
+ALL_METHODS = METHODS | {
+    method.name: method
+    for module in (health_pb2, reflection_pb2)
+    for service in module.DESCRIPTOR.services_by_name.values()
+    for method in service.methods
+    if method.name in POLICIES[service.full_name]
+}
 
 
 def request_for(method, /, **fields):
-    return ParseDict(fields, GetMessageClass(METHODS[method].input_type)())
+    return ParseDict(fields, GetMessageClass(ALL_METHODS[method].input_type)())
 
 
 class Stubs:
@@ -22,7 +33,7 @@ class Stubs:
 
     def send(self, method, request):
         """`request` is a message or bytes, or an iterator of them for a client stream."""
-        descriptor = METHODS[method]
+        descriptor = ALL_METHODS[method]
         sides = (descriptor.client_streaming, descriptor.server_streaming)
         call = getattr(self.channel, "_".join("stream" if many else "unary" for many in sides))(
             path_of(descriptor),
@@ -33,7 +44,7 @@ class Stubs:
 
     def __call__(self, method, /, **fields):
         """One request, given as its JSON. A stream of replies comes back as a list."""
-        request, descriptor = request_for(method, **fields), METHODS[method]
+        request, descriptor = request_for(method, **fields), ALL_METHODS[method]
         reply = self.send(method, iter([request]) if descriptor.client_streaming else request)
         return list(reply) if descriptor.server_streaming else reply
 

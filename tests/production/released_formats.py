@@ -1,11 +1,14 @@
-"""Keeps a store and an export of a format, which every later release must open.
+"""Keeps a store of a format and an export of each model, which every later release must open.
 
 Run this once for each new format, with a new folder. Never write over a released one.
 """
 
 import argparse
 import gzip
+import io
 import json
+import shutil
+import tarfile
 import tempfile
 import time
 from contextlib import suppress
@@ -14,8 +17,9 @@ from pathlib import Path
 import numpy as np
 
 from separatrix import InvalidArgument
-from tests.production.sample_models import PARTIES, SAMPLES, Y, train_samples
+from tests.production.sample_models import PARTIES, SAMPLES, X, Y, train_samples
 from tests.servers import Server
+from tests.waiting import eventually
 
 FIXTURES = Path(__file__).parent / "fixtures"
 WATCHED = "watched"  # the name that has traffic, kept answers, feedback and a rollout
@@ -23,6 +27,15 @@ ROWS = np.c_[np.arange(400) % 17, np.arange(400) % 23].astype(float)
 TRUTH = np.where(ROWS.sum(axis=1) + np.arange(400) % 7 > 22, "high", "low")
 IDS = [f"order-{n}" if n % 2 else n for n in range(400)]
 LABELLED = 300  # of those rows. The answers to the others still wait for their labels
+
+
+def unpacked(number, target):
+    """A copy of a format's folder, with the data directory `store` and the exports `NAME.sepx`."""
+    shutil.copytree(FIXTURES / f"format-{number}", target, dirs_exist_ok=True)
+    for path in target.glob("*.tar.*"):
+        with tarfile.open(path) as archive:
+            archive.extractall(target / "store" if "store" in path.name else target, filter="data")
+    return target
 
 
 def answers(client, model, rows):
@@ -59,6 +72,15 @@ def watch(client):
     return {"report": monitoring(client), "versions": versions.tolist(), "time": time.time()}
 
 
+def keep_exports(client, path, scratch):
+    with tarfile.open(path, "w:xz") as archive:
+        for name in SAMPLES:
+            export = client.export_model(name, scratch / f"{name}.sepx").read_bytes()
+            entry = tarfile.TarInfo(f"{name}.sepx")
+            entry.size = len(export)
+            archive.addfile(entry, io.BytesIO(export))
+
+
 def keep(folder):
     folder.mkdir(parents=True)
     with (
@@ -66,7 +88,7 @@ def keep(folder):
         Server(Path(scratch)) as server,
         server.client() as client,
     ):
-        train_samples(client)
+        train_samples(client, Path(scratch))
         client.update("logistic", SAMPLES["logistic"][0], Y, promote="never")
         client.update("table", SAMPLES["table"][0], Y, promote="never")  # it shares the encoder
         # Enough rows of two classes for a profile that can estimate the accuracy of a revision.
@@ -74,8 +96,12 @@ def keep(folder):
         client.set_alias("logistic:2", "canary")
         expected = {name: answers(client, name, rows) for name, (rows, *_) in SAMPLES.items()}
         (folder / "answers.json").write_text(json.dumps(expected) + "\n")
-        (folder / "monitoring.json").write_text(json.dumps(watch(client)) + "\n")
-        client.export_model("table", folder / "table.sepx").chmod(0o644)
+        client.rollout("logistic:2", shadow=True)
+        client.predict("logistic", X)
+        eventually(lambda: client.monitor("logistic").rollout.compared_rows)
+        keep_exports(client, folder / "exports.tar.xz", Path(scratch))
+        state = watch(client) | {"dataset": client.upload(X, Y).id}
+        (folder / "monitoring.json").write_text(json.dumps(state) + "\n")
         archive = client.backup(Path(scratch) / "store.tar")
         (folder / "store.tar.gz").write_bytes(gzip.compress(archive.read_bytes(), mtime=0))
 

@@ -1,10 +1,13 @@
 import random
+from functools import partial
 
 import pytest
 from safetensors.numpy import load_file, save_file
 
 from separatrix import FailedPrecondition, InvalidArgument
-from tests.production.fuzzing import Fuzzer
+from separatrix_server.api.descriptors import is_unary
+from tests.production.fuzzing import fuzzing
+from tests.stubs import ALL_METHODS, METHODS
 from tests.textbook import THREE_POINTS
 
 
@@ -19,15 +22,30 @@ def try_seeds(case, count):
 
 
 @pytest.fixture(scope="module")
-def fuzzer(server, client, tmp_path_factory):
-    return Fuzzer(server, client, tmp_path_factory.mktemp("exports"))
+def fuzzer(tmp_path_factory):
+    with fuzzing(tmp_path_factory.mktemp("fuzzed")) as running:
+        yield running
 
 
-def test_a_mangled_request_is_answered_or_cleanly_refused(fuzzer):
-    try_seeds(fuzzer.request, 300)
+@pytest.mark.parametrize("rpc", ALL_METHODS)
+def test_the_requests_that_are_mutated_would_otherwise_succeed(fuzzer, rpc):
+    def send_unchanged(rng):
+        assert fuzzer.send(rpc, fuzzer.valid.of(rpc, rng)) == "OK"
+        if rpc in METHODS and is_unary(METHODS[rpc]):
+            assert fuzzer.send_over_http(rpc, fuzzer.valid.of(rpc, rng), rng, mutate=False) == 200
+
+    try_seeds(send_unchanged, 3)
 
 
-def test_mangled_json_is_answered_or_cleanly_refused(fuzzer):
+@pytest.mark.parametrize("rpc", ALL_METHODS)
+def test_every_rpc_answers_or_cleanly_refuses_a_mutated_request(fuzzer, rpc):
+    try_seeds(partial(fuzzer.grpc_request, rpc=rpc), 4)
+    if rpc in METHODS:
+        try_seeds(partial(fuzzer.http_request, rpc=rpc), 3)
+
+
+def test_a_mix_of_mutated_requests_is_answered_or_cleanly_refused(fuzzer):
+    try_seeds(fuzzer.grpc_request, 300)
     try_seeds(fuzzer.http_request, 150)
 
 
