@@ -30,7 +30,7 @@ _VALUES_AT_ONCE = 2**16  # as Python floats, on their way into a reply
 
 
 def _rows_of(request: pb.PredictRequest | pb.ExplainRequest | pb.TransformRequest) -> Rows | None:
-    """None if there are no rows."""
+    """The request's rows, or None if it has none."""
     if this_thread.must_not_block:
         before_tabulating(request.features.records)
     try:
@@ -48,18 +48,20 @@ def _extend(field: Any, values: Array) -> None:
         field.extend(values.ravel()[block].tolist())
 
 
-def _build(model: Loaded, answer: Answer, more: bool) -> pb.PredictResponse:
-    record, (labels, ambiguous, scores, probabilities, filled, unseen) = model.record, answer[:6]
-    version, versions = answerers(model, answer)
+def _new_reply(model: Loaded, answer: Answer, more: bool) -> pb.PredictResponse:
+    record, (version, versions) = model.record, answerers(model, answer)
     reply = pb.PredictResponse(name=record.name, version=version)
     if versions is not None:
         _extend(reply.row_versions, versions)
-    write_labels(reply.labels, CodedLabels(model.predictor.labels_of(labels)))
-    reply.filled, reply.unseen, reply.more = filled, unseen, more
-    reply.unreadable = answer.unreadable
-    if len(flagged := ambiguous.nonzero()[0]):
+    write_labels(reply.labels, CodedLabels(model.predictor.labels_of(answer.labels)))
+    reply.filled, reply.unseen, reply.unreadable = answer.filled, answer.unseen, answer.unreadable
+    reply.more = more
+    if len(flagged := answer.ambiguous.nonzero()[0]):
         reply.ambiguous_rows.extend(flagged.tolist())
-    for field, values in ((reply.scores, scores), (reply.probabilities, probabilities)):
+    for field, values in (
+        (reply.scores, answer.scores),
+        (reply.probabilities, answer.probabilities),
+    ):
         if values is not None:
             reply.classes.CopyFrom(record.classes)
             _extend(field, values)
@@ -82,25 +84,15 @@ def _no_answers(model: Loaded, request: pb.PredictRequest) -> pb.PredictResponse
 
 
 def _reply(model: Loaded, answer: Answer, more: bool = False) -> pb.PredictResponse:
-    (
-        labels,
-        ambiguous,
-        scores,
-        probabilities,
-        filled,
-        unseen,
-        unsure,
-        top,
-        _,
-        unreadable,
-        versions,
-    ) = answer
-    plain = scores is probabilities is top is versions is None and not unreadable
-    if not plain or filled or unseen or more or len(labels) > 1 or not len(model.predictor.classes):
-        return _build(model, answer, more)
-    key = labels.item(), ambiguous.item(), unsure is not None and unsure.item()
+    """The replies that hold only one row's class are few, so a version keeps each that it makes."""
+    labels, unsure = answer.labels, answer.unsure
+    is_bare = answer.scores is answer.probabilities is answer.top_labels is answer.versions is None
+    has_counts = answer.filled or answer.unseen or answer.unreadable
+    if not is_bare or has_counts or more or len(labels) > 1 or not len(model.predictor.classes):
+        return _new_reply(model, answer, more)
+    key = labels.item(), answer.ambiguous.item(), unsure is not None and unsure.item()
     if key not in model.plain_replies:
-        model.plain_replies[key] = _build(model, answer, more)
+        model.plain_replies[key] = _new_reply(model, answer, more)
     return model.plain_replies[key]
 
 
@@ -109,7 +101,7 @@ class PredictionServicer:
         self._service, self._prediction = service, service.prediction
 
     def _question(self, model: Loaded, request: pb.PredictRequest) -> Question | None:
-        """None if there are no rows."""
+        """What the request asks, or None if it has no rows. A fault counts against the version."""
         try:
             if (top := request.top) < 0:
                 raise InvalidInput(f"top may not be negative, and is {top}")

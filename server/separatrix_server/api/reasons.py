@@ -16,7 +16,7 @@ _MOST_LISTED = 100_000  # positions of a matrix, which then take about a megabyt
 
 
 class Version(Protocol):
-    """One from the server's cache, or one that a program has loaded."""
+    """A version from the server's cache, or one that a program has loaded."""
 
     record: ModelVersion
     predictor: Predictor

@@ -20,15 +20,11 @@ _PIECE_BYTES = 2**21
 _COPIES_OF_A_MODEL = 2  # its file, and its arrays
 
 
-def _page(request: Any) -> PageRequest:
-    return PageRequest(request.page_size, request.page_token)
-
-
-def selecting_page(request: Any) -> PageRequest:
-    """The page of a list that takes a selection."""
-    return _page(request)._replace(
-        selection=request.selection if request.HasField("selection") else None
-    )
+def page_of(request: Any) -> PageRequest:
+    """The page that a request for a list asks for. Only some lists take a selection."""
+    page = PageRequest(request.page_size, request.page_token)
+    selects = hasattr(request, "selection") and request.HasField("selection")
+    return page._replace(selection=request.selection) if selects else page
 
 
 def _expected(request: Any) -> int | None:
@@ -45,7 +41,7 @@ class RegistryServicer:
         self._service, self._models = service, service.models
 
     def ListModels(self, request: pb.ListModelsRequest, _: Caller) -> pb.ListModelsResponse:
-        page = self._models.list_models(_page(request))
+        page = self._models.list_models(page_of(request))
         models = map(abridged, page.items) if request.abridged else page.items
         return pb.ListModelsResponse(models=models, next_page_token=page.next_token)
 
@@ -53,7 +49,7 @@ class RegistryServicer:
         return pb.GetModelResponse(model=self._models.get(request.model))
 
     def ListVersions(self, request: pb.ListVersionsRequest, _: Caller) -> pb.ListVersionsResponse:
-        return self._models.list_versions(request.name, selecting_page(request))
+        return self._models.list_versions(request.name, page_of(request))
 
     def GetArrays(
         self, request: pb.GetArraysRequest, caller: Caller
@@ -99,7 +95,7 @@ class RegistryServicer:
         return pb.DeleteAliasResponse(move=self._models.delete_alias(request.name, request.alias))
 
     def ListMoves(self, request: pb.ListMovesRequest, _: Caller) -> pb.ListMovesResponse:
-        moves, token, total = self._models.list_moves(request.name, selecting_page(request))
+        moves, token, total = self._models.list_moves(request.name, page_of(request))
         return pb.ListMovesResponse(moves=moves, next_page_token=token, total_size=total)
 
     def DeleteModel(self, request: pb.DeleteModelRequest, _: Caller) -> pb.DeleteModelResponse:
@@ -144,7 +140,7 @@ class RegistryServicer:
         return pb.AddEncoderResponse(encoder=added)
 
     def ListEncoders(self, request: pb.ListEncodersRequest, _: Caller) -> pb.ListEncodersResponse:
-        page = self._service.encoders.list_encoders(_page(request))
+        page = self._service.encoders.list_encoders(page_of(request))
         return pb.ListEncodersResponse(encoders=page.items, next_page_token=page.next_token)
 
     def DeleteEncoder(

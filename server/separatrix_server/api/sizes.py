@@ -29,7 +29,7 @@ def _features(message: Any) -> Features | None:
 
 
 def inflation(request: Any) -> int:
-    """0 for a request whose values are packed, and so are read in place."""
+    """How many times its size a request takes once read. It is 0 if it is read in place."""
     if any(tensor.datatype == "BYTES" for tensor in getattr(request, "inputs", ())):
         return STRING_INFLATION
     if len(getattr(request, "ids", ())):

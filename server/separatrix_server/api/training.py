@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from separatrix.v1 import training_pb2 as pb
 from separatrix.v1.data_pb2 import Examples
-from separatrix_server.api.registry import selecting_page
+from separatrix_server.api.registry import page_of
 from separatrix_server.app.budget import Caller
 from separatrix_server.app.jobs.submission import Request
 from separatrix_server.app.registry.revisions import preview_revision, store_revision
@@ -79,7 +79,7 @@ class TrainingServicer:
         return pb.GetJobResponse(job=self._training.get(request.job_id))
 
     def ListJobs(self, request: pb.ListJobsRequest, _: Caller) -> pb.ListJobsResponse:
-        page = selecting_page(request)
+        page = page_of(request)
         jobs, token, total = self._training.list_jobs(request.name, request.state, page)
         return pb.ListJobsResponse(jobs=jobs, next_page_token=token, total_size=total)
 

@@ -59,7 +59,7 @@ def address_of(host: str, port: int) -> str:
 
 
 def listen(host: str, port: int, option: str, shared: bool = False) -> socket.socket:
-    """`shared`: with this server's other processes, among which the system deals connections."""
+    """A listening socket. If it is `shared`, this server's other processes may listen too."""
     try:
         return socket.create_server(
             (host, port),

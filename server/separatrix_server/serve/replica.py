@@ -32,7 +32,7 @@ _MOST_FAILED_PROBES = 10  # in a row, after which this process makes way for a n
 
 
 def _workers(settings: Settings, index: int) -> list[Worker]:
-    """This process's share."""
+    """This process's share of the workers."""
     if settings.scheduler:
         from separatrix_server.workers.dask.worker import cluster_workers
 

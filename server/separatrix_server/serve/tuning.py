@@ -43,7 +43,7 @@ def tune_allocator(settings: Settings) -> None:
 
 
 def lower_priority(settings: Settings, niceness: int, pid: int) -> None:
-    """Of a child that has only just been started, so that all its threads inherit it."""
+    """Call it as soon as the child has been started, so that all its threads inherit it."""
     if settings.tuning:
         with suppress(OSError):  # it has ended
             os.setpriority(os.PRIO_PROCESS, pid, os.getpriority(os.PRIO_PROCESS, 0) + niceness)
@@ -84,7 +84,7 @@ def _threads_of(pid: int) -> set[int]:
 
 
 def _serving_threads() -> set[int]:
-    """Not the runners: they start workers, which would inherit their settings."""
+    """This process's threads, but for the runners, whose workers would inherit their settings."""
     runners = {thread.native_id for thread in threading.enumerate() if thread.name == "runner"}
     return _threads_of(os.getpid()) - runners
 

@@ -12,7 +12,7 @@ from separatrix_server.storage.directory import (
     BACKUP_PREFIX,
     DataDirectory,
     file_chunks,
-    holding,
+    locked,
     remove,
 )
 from separatrix_server.storage.sql import answers, datasets, encoders, files
@@ -23,9 +23,9 @@ _TRIES = 5
 
 
 def _snapshot(store: Store, copy: DataDirectory) -> set[Path] | None:
-    """No file is written twice, so a hard link is a copy. Returns those that were not there.
+    """Copy the tables, and link the files, which never change. Returns the files that are missing.
 
-    None if versions were deleted meanwhile: a file may then have been replaced by a trimmed one.
+    It returns None if versions were deleted meanwhile, since a file may then have been trimmed.
     """
     source = store.directory
     copy.create()
@@ -53,7 +53,7 @@ def _snapshot(store: Store, copy: DataDirectory) -> set[Path] | None:
 
 
 def _archive(root: Path) -> Iterator[bytes]:
-    """tarfile only writes to a file, which would need the room for a second copy."""
+    """A folder as a tar archive. tarfile only writes to a file, which would be a second copy."""
     # Listed first, so that a file which goes meanwhile is an error and not a gap in the archive.
     for path in sorted(p for p in root.rglob("*") if p.is_file() and p.suffix != ".lock"):
         entry, status = tarfile.TarInfo(path.relative_to(root).as_posix()), path.stat()
@@ -67,7 +67,7 @@ def _archive(root: Path) -> Iterator[bytes]:
 def backup_chunks(store: Store) -> Iterator[bytes]:
     with (
         TemporaryDirectory(prefix=BACKUP_PREFIX, dir=store.directory.scratch) as folder,
-        holding(Path(folder)),
+        locked(Path(folder)),
     ):
         copy = DataDirectory(Path(folder) / "copy")
         lost: set[Path] = set()

@@ -32,14 +32,12 @@ _MOST_ENTRIES = 2**31 - 1  # sparse indices are int32
 def _describe(chunk: LabelledRows) -> dict[str, Any]:
     """What every chunk of one upload has in common."""
     rows = chunk.rows
-    dense = isinstance(rows, np.ndarray)
+    dense, labels = isinstance(rows, np.ndarray), chunk.labels.values.dtype
     return {
         "form": "table" if isinstance(rows, Table) else "dense" if dense else "sparse",
         "width": 0 if isinstance(rows, Table) else rows.shape[1],
         "element type": rows.dtype.name if isinstance(rows, np.ndarray) else "",
-        "label type": "string"
-        if chunk.labels.values.dtype == object
-        else chunk.labels.values.dtype.name,
+        "label type": "string" if labels.hasobject else labels.name,
         "use of weights": chunk.weights is not None,
     }
 
@@ -225,7 +223,7 @@ def _join_tables(messages: Array, ends: Array, rows: int) -> Table:
 
 
 class StoredDataset:
-    """Opening one reads no rows."""
+    """A data set's folder, as arrays that map its files. Opening one reads no rows."""
 
     def __init__(self, folder: Path) -> None:
         try:

@@ -12,9 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-BACKUP_PREFIX = (
-    "backup-"  # of a folder in `scratch`, which its backup holds while it has a copy there
-)
+BACKUP_PREFIX = "backup-"  # of the folder in `scratch` that a running backup has locked
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ class DataDirectory:
 
     @property
     def temporary(self) -> Path:
-        """For what would go elsewhere, were the rest of the file system not read-only."""
+        """Temporary files and machine code, if the rest of the file system is read-only."""
         return self.root / "tmp"
 
     @property
@@ -86,7 +84,7 @@ class DataDirectory:
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def make_private(self) -> None:
-        """Close what an earlier release or a copy left open. Other people's files are let be."""
+        """Make the store's files readable by their owner alone, where we may change them."""
         own = [*self.root.glob("registry.db*"), self.lock, self.reserve, self.identity]
         for path in chain(own, self.folders, *(folder.rglob("*") for folder in self.folders)):
             with suppress(FileNotFoundError, PermissionError):
@@ -100,7 +98,7 @@ def private(path: str, flags: int) -> int:
 
 
 @contextmanager
-def holding(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """Lock a folder, or raise BlockingIOError. The lock ends with its process."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:

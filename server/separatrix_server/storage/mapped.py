@@ -51,7 +51,7 @@ def _make_room(most: float) -> float:
 
 
 def limit_resident(most: float) -> None:
-    """For a process whose supervisor counts mapped pages, though they can be read again."""
+    """Keep this process under so many bytes, for a supervisor that counts mapped pages too."""
     global _most_resident
     _most_resident = most
 

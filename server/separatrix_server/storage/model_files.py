@@ -84,7 +84,7 @@ class StoredModel(NamedTuple):
 
 
 def _starts_with(array: Array, start: Array | None) -> bool:
-    """Bit for bit, in blocks, so that a difference ends the comparison."""
+    """Whether it begins with these rows, bit for bit. The first block that differs ends it."""
     if start is None or not (start.ndim and array.ndim and len(start) <= len(array)):
         return False
     if (array.dtype, array.shape[1:]) != (start.dtype, start.shape[1:]):

@@ -25,7 +25,7 @@ _KEY = np.dtype("<u8")
 
 @lru_cache(maxsize=256)
 def record_type(classes: int, labelled: bool) -> np.dtype[Any]:
-    """A regression has no classes. A labelled record starts as an unlabelled one does."""
+    """The type of one answer. A regression has 0 classes, and a label adds fields at the end."""
     fields: list[Any] = [
         ("key", _KEY),
         ("time", "<f8"),  # of the answer
@@ -61,16 +61,15 @@ def _opaque(records: Array) -> Array:
 
 
 def set_scores(records: Array, scores: Array) -> None:
-    """A row at a time, which for a few classes is far quicker than number by number."""
+    """Copy scores in a row at a time, which for a few classes is far quicker than one by one."""
     row = f"V{8 * scores.shape[1]}"
     records["scores"].view(row)[:] = np.ascontiguousarray(scores, "<f8").view(row)
 
 
 def with_room_for_labels(records: Array) -> Array:
     labelled = np.zeros(len(records), record_type(records["scores"].shape[1], labelled=True))
-    np.ndarray(len(records), f"V{records.itemsize}", labelled, 0, labelled.strides)[:] = _opaque(
-        records
-    )
+    starts = np.ndarray(len(records), f"V{records.itemsize}", labelled, 0, labelled.strides)
+    starts[:] = _opaque(records)
     return labelled
 
 
@@ -98,7 +97,7 @@ def latest_rows(keys: Array, times: Array) -> Array:
 
 
 def _recency(records: Array) -> Array:
-    """Of an id's records, the one with the greatest counts."""
+    """The times that decide which of an id's records is the latest."""
     return records["label_time" if "label_time" in (records.dtype.names or ()) else "time"]
 
 

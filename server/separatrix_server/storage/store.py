@@ -15,7 +15,7 @@ from separatrix_server.errors import Damaged, DiskFull, InvalidInput, NotPossibl
 from separatrix_server.storage.directory import (
     BACKUP_PREFIX,
     DataDirectory,
-    holding,
+    locked,
     new_id,
     remove,
     sync,
@@ -44,39 +44,50 @@ class Store:
                 versions.find(sql, Reference(record.name, record.version))
             raise
 
-    def erase(self, patience: float = 0.0) -> None:
+    def erase(self, reader_seconds: float = 0.0) -> None:
         """Leave nothing on disk of what has been deleted from the database.
 
-        `patience` is how long to wait for readers that can still see it. It is safe to repeat.
+        A deletion calls this before it returns, and the janitor calls it for whatever a crash or a
+        full disk has left. It waits `reader_seconds` for readers that can still see deleted rows.
         """
         with self._erasing:
-            for copy in self.directory.scratch.glob(f"{BACKUP_PREFIX}*/*"):
-                with suppress(OSError), holding(copy.parent):  # so its server has died
-                    remove(copy.parent)
+            self._remove_abandoned_backups()
             with self.database.read() as sql:
                 pending, trims = removals.pending(sql), files.pending_trims(sql)
-            done = [path for path in pending if not removals.is_database(path)]
-            paths = [self.directory.root / path for path in done]
-            for path in paths:
-                remove(path)
-            sync(*{path.parent for path in paths})
+            done = self._remove_files(pending)
             for trim in trims:
                 # A file that is damaged, or finds no room, stays listed and is tried again.
                 with suppress(InvalidInput, DiskFull, OSError):
                     self._trim(trim)
-            if done != pending and self.database.can_rewrite() and self._rewrite_database():
+            if any(map(removals.is_database, pending)) and self._rewrite_database():
                 done = pending
             if done:
                 with self.database.write(urgent=True) as sql:
                     removals.forget(sql, done)
-        if not (pending or patience or self.database.log_is_due()):
-            return
-        deadline = time.monotonic() + patience
-        while not self.database.clear_log() and time.monotonic() < deadline:
-            time.sleep(0.02)
+        if pending or reader_seconds or self.database.log_is_due():
+            deadline = time.monotonic() + reader_seconds
+            while not self.database.clear_log() and time.monotonic() < deadline:
+                time.sleep(0.02)
+
+    def _remove_abandoned_backups(self) -> None:
+        """A backup locks its folder before it fills it, so an unlocked copy has lost its server."""
+        for copy in self.directory.scratch.glob(f"{BACKUP_PREFIX}*/*"):
+            with suppress(OSError), locked(copy.parent):
+                remove(copy.parent)
+
+    def _remove_files(self, pending: list[str]) -> list[str]:
+        """Make the removals that name a file or a folder, and return those."""
+        named = [path for path in pending if not removals.is_database(path)]
+        paths = [self.directory.root / path for path in named]
+        for path in paths:
+            remove(path)
+        sync(*{path.parent for path in paths})
+        return named
 
     def _rewrite_database(self) -> bool:
-        """No lease can be renewed meanwhile, so each is first extended to outlast a large file."""
+        """False if there is no room. No lease can be renewed meanwhile, so each is extended."""
+        if not self.database.can_rewrite():
+            return False
         if (seconds := self.database.rewrite_seconds()) > 1:
             with self.database.write(urgent=True) as sql:
                 jobs.extend_leases(sql, seconds)
@@ -103,7 +114,7 @@ class Store:
 
 
 def _pair(database: Database, directory: DataDirectory) -> None:
-    """Beside the wrong database every model file would look unreferenced, and be collected."""
+    """Refuse a directory beside the wrong database, where the janitor would delete every file."""
     with database.write() as sql:
         known = sql.scalar(select(identity.c.id))
         if known is None and not directory.identity.exists():

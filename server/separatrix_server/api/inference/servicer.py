@@ -24,12 +24,8 @@ from separatrix_server.features.encoder import Rows
 from separatrix_server.numerics.arrays import Array, as_matrix
 from separatrix_server.predictor.predictor import Answer, Predictor
 
-_OUTPUTS = _LABELS, _PROBABILITIES, _UNSURE, _VERSION = (
-    "predict",
-    "predict_proba",
-    "unsure",
-    "version",
-)
+_LABELS, _PROBABILITIES, _UNSURE, _VERSION = "predict", "predict_proba", "unsure", "version"
+_OUTPUTS = _LABELS, _PROBABILITIES, _UNSURE, _VERSION
 _IDS = "ids"
 _COLUMN_DATATYPES = {"number": "FP64", "vector": "FP64", "boolean": "BOOL"}
 
@@ -114,7 +110,7 @@ def _rows(inputs: Tensors, predictor: Predictor) -> tuple[Rows | None, bool]:
 
 
 def _question(inputs: Tensors, model: Loaded, wanted: list[str]) -> tuple[Question | None, bool]:
-    """None if there are no rows, and whether they came by position."""
+    """What is asked, or None if there are no rows, and whether the rows came by position."""
     for name in wanted:
         if name not in _OUTPUTS:
             raise InvalidInput(f"there is no output {quoted(name)}; ask for {', '.join(_OUTPUTS)}")

@@ -121,7 +121,7 @@ class Training:
             if kind is InvalidInput and not job.last_sequence:
                 # Bad input that only the worker could see leaves no more behind than any other.
                 with self._database.write() as sql:
-                    jobs.erase(sql, [job.id])
+                    jobs.forget(sql, [job.id])
             raise kind(job.failure.message, job.failure.reason)
         return job
 

@@ -89,7 +89,7 @@ def _forget_name(sql: Connection, name: str) -> tuple[list[int], list[str]]:
         numbers = []
     versions.forget_aliases(sql, name)
     usages.forget(sql, name, before=math.inf)
-    jobs.erase(sql, ended)
+    jobs.forget(sql, ended)
     return numbers, unfinished
 
 
@@ -223,7 +223,7 @@ class Models:
             ended = set(jobs.ended_before(sql, name, before)) - awaited_jobs(self._directory)
             if deleting := (old or ended) and not request.dry_run:
                 removals.add_database(sql)
-                jobs.erase(sql, ended)
+                jobs.forget(sql, ended)
                 for each, numbers in old.items():
                     versions.delete_versions(sql, each, numbers)
         if deleting:

@@ -1,4 +1,4 @@
-"""The segments of kept answers. Every function works inside its caller's transaction."""
+"""The segments of kept answers."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -23,7 +23,7 @@ _LOGS = select(answer_logs).where(answer_logs.c.name == bindparam("of", type_=Te
 
 
 def segments_of(sql: Connection, name: str | None = None) -> list[Segment]:
-    """Those of one name, or of all."""
+    """The segments in use, of one name or of all."""
     rows = sql.execute(_ALL) if name is None else sql.execute(_OF_NAME, {"of": name})
     return [Segment(*row) for row in rows]
 
@@ -47,7 +47,10 @@ def add(sql: Connection, added: Sequence[Segment]) -> None:
 
 
 def replace(sql: Connection, sources: Collection[Segment], merged: Sequence[Segment]) -> bool:
-    """False if a source has gone or been merged meanwhile. Their files stay for now."""
+    """Put merged segments in the place of their sources, whose files stay for now.
+
+    Returns False, and changes nothing, if a source has gone or been merged meanwhile.
+    """
     these = _IN_USE & segments.c.file.in_([source.file for source in sources])
     if sql.scalar(select(func.count()).where(these)) != len(sources):
         return False

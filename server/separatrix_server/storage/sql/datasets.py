@@ -1,4 +1,4 @@
-"""The rows that name uploaded data sets. Every function works inside its caller's transaction."""
+"""The rows that name uploaded data sets."""
 
 import time
 
@@ -22,7 +22,7 @@ _STORED_BYTES = select(
 
 
 def stored_bytes(sql: Connection) -> int:
-    """Of data sets, versions and encoders together. What is shared counts once."""
+    """The size of all data sets, versions and encoders. What is shared counts once."""
     return int(sql.scalar(_STORED_BYTES) or 0)
 
 

@@ -1,4 +1,4 @@
-"""Sentence encoders' names, and who uses each. Every function works in its caller's transaction."""
+"""Sentence encoders' names, and who uses each."""
 
 from collections.abc import Collection, Iterable
 
@@ -9,7 +9,7 @@ from separatrix.v1.registry_pb2 import EncoderInfo
 from separatrix_server.errors import NotFound, NotPossible, quoted
 from separatrix_server.storage.references import check_name
 from separatrix_server.storage.sql.jobs import UNFINISHED
-from separatrix_server.storage.sql.pages import Page, PageRequest, fill_page
+from separatrix_server.storage.sql.pages import Page, PageRequest, page_by_key
 from separatrix_server.storage.sql.schema import encoders, job_encoders, jobs, version_encoders
 
 _USERS_NAMED = 5
@@ -49,10 +49,8 @@ def digests(sql: Connection) -> set[str]:
 
 
 def list_encoders(sql: Connection, page: PageRequest) -> Page[EncoderInfo]:
-    after = page.token and check_name(page.token, "page_token")
-    query = select(encoders).where(encoders.c.name > after).order_by(encoders.c.name)
-    rows = sql.execute(query.limit(page.size + 1))
-    return fill_page(rows, page.size, lambda row: _info(sql, row.record), "name")
+    query = select(encoders)
+    return page_by_key(sql, query, encoders.c.name, lambda row: _info(sql, row.record), page)
 
 
 def add(sql: Connection, info: EncoderInfo) -> None:

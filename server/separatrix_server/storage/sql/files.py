@@ -1,7 +1,6 @@
 """The model files, and which bytes of each are still in use. See `model_files`.
 
-A file outlives its version for as long as another version's chain runs through it. Every function
-works inside its caller's transaction.
+A file outlives its version for as long as another version's chain runs through it.
 """
 
 import json
@@ -34,7 +33,7 @@ def add(sql: Connection, name: str, file: ModelFile) -> None:
 
 
 def sizes(sql: Connection) -> dict[str, int]:
-    """Of every file, by its name. A size falls whenever its file is to lose arrays."""
+    """Each file's size, by its name. A size falls whenever its file is to lose arrays."""
     return {row.file: row.size for row in sql.execute(select(files.c.file, files.c.size))}
 
 

@@ -1,4 +1,4 @@
-"""The job queue and each job's log. Every function works inside its caller's transaction."""
+"""The job queue and each job's log."""
 
 import time
 from collections.abc import Collection
@@ -11,7 +11,7 @@ from separatrix.v1.training_pb2 import JOB_STATE_QUEUED, JOB_STATE_RUNNING, Iter
 from separatrix_server.errors import NotFound, quoted
 from separatrix_server.storage.directory import is_id
 from separatrix_server.storage.references import LIVE
-from separatrix_server.storage.sql.pages import Page, PageRequest, fill_page
+from separatrix_server.storage.sql.pages import Page, PageRequest, page_by_key
 from separatrix_server.storage.sql.schema import events, jobs, requests, samples
 from separatrix_server.storage.sql.selection import JOBS, selected_page
 
@@ -63,10 +63,12 @@ class Lease(NamedTuple):
 
 
 class LeaseLost(Exception):
-    pass
+    """The job has ended, or a later attempt has taken it over."""
 
 
 class Claim(NamedTuple):
+    """A job that a runner has taken from the queue."""
+
     job: Job
     request: bytes
     crashes: int
@@ -85,6 +87,8 @@ class Machine(NamedTuple):
 
 
 class Earlier(NamedTuple):
+    """A job that a request started, with what tells a repeat from another request."""
+
     job: Job
     fingerprint: str
     dataset_id: str | None
@@ -131,7 +135,7 @@ def count(sql: Connection, state: int) -> int:
 
 
 def running(sql: Connection) -> dict[int, Job]:
-    """By their numbers, in the order of arrival."""
+    """The running jobs by their numbers, in the order of arrival."""
     rows = sql.execute(select(jobs).where(jobs.c.state == RUNNING).order_by(jobs.c.number))
     return {row.number: _job(row) for row in rows}
 
@@ -159,7 +163,7 @@ def enqueue(
 
 
 def memory_in_use(sql: Connection, machine: str) -> dict[str, int]:
-    """By job, in the order in which they started."""
+    """The memory of each job that runs on a machine, in the order in which they started."""
     return {row.id: row.memory for row in sql.execute(_MEMORY_IN_USE, {"machine": machine})}
 
 
@@ -233,7 +237,7 @@ def end(sql: Connection, job: Job) -> str | None:
     return sql.scalar(_CHANGE.returning(jobs.c.dataset_id), {"of": job.id} | ended)
 
 
-def erase(sql: Connection, job_ids: Collection[str]) -> None:
+def forget(sql: Connection, job_ids: Collection[str]) -> None:
     if job_ids:
         sql.execute(delete(jobs).where(jobs.c.id == _ID), [{"of": each} for each in job_ids])
 
@@ -279,6 +283,4 @@ def list_jobs(sql: Connection, name: str, state: int, page: PageRequest) -> Page
         query = query.where(jobs.c.state == state)
     if page.selection is not None:
         return selected_page(sql, query, jobs.c.number, _job, JOBS, page)
-    query = query.where(jobs.c.number < page.number(2**62))
-    rows = sql.execute(query.order_by(jobs.c.number.desc()).limit(page.size + 1))
-    return fill_page(rows, page.size, _job, "number")
+    return page_by_key(sql, query, jobs.c.number, _job, page, descending=True)

@@ -1,13 +1,15 @@
 """Paged lists. A token is the key of the last item, so a page costs the same at any depth."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import accumulate
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from google.protobuf.message import Message
+from sqlalchemy import Column, Connection, Select, Text
 
 from separatrix.v1.model_pb2 import ModelVersion, Selection
 from separatrix_server.errors import InvalidInput, quoted
+from separatrix_server.storage.references import check_name
 
 M = TypeVar("M", bound=Message)
 
@@ -27,14 +29,6 @@ class PageRequest(NamedTuple):
         if self.requested < 0:
             raise InvalidInput(f"page_size may not be negative, and is {self.requested}")
         return min(self.requested or 100, 1000)
-
-    def number(self, first: int) -> int:
-        """The token of a list whose key is a number; `first` on the first page."""
-        if not self.token:
-            return first
-        if not (self.token.isascii() and self.token.isdigit() and len(self.token) <= 18):
-            raise InvalidInput(f"page_token {quoted(self.token)} is not from this list")
-        return int(self.token)
 
 
 class Page(NamedTuple, Generic[M]):
@@ -76,17 +70,37 @@ def _drop_largest_field(message: Message) -> None:
         message.ClearField(field.name)
 
 
-def fill_page(rows: Iterable[Any], size: int, build: Callable[[Any], M], key: str) -> Page[M]:
-    """Take up to `size` rows from a query that asked for one more."""
+def _key_in(token: str, column: Column[Any]) -> str | int:
+    if isinstance(column.type, Text):
+        return check_name(token, "page_token")
+    if not (token.isascii() and token.isdigit() and len(token) <= 18):
+        raise InvalidInput(f"page_token {quoted(token)} is not from this list")
+    return int(token)
+
+
+def page_by_key(
+    sql: Connection,
+    query: Select[Any],
+    key: Column[Any],
+    build: Callable[[Any], M],
+    page: PageRequest,
+    descending: bool = False,
+) -> Page[M]:
+    """The messages of the rows that follow the token, in the order of a name or a number."""
+    if page.token:
+        last = _key_in(page.token, key)
+        query = query.where(key < last if descending else key > last)
+    # One more row shows whether there is a next page.
+    rows = sql.execute(query.order_by(key.desc() if descending else key).limit(page.size + 1)).all()
     items: list[M] = []
     total, token = 0, ""
-    for row in list(rows):
+    for row in rows:
         item = build(row)
         while item.ByteSize() > _PAGE_BYTES:  # one entry must not keep everyone from the list
             _drop_largest_field(item)
         total += item.ByteSize()
-        if items and (len(items) == size or total > _PAGE_BYTES):
+        if items and (len(items) == page.size or total > _PAGE_BYTES):
             return Page(items, token)
         items.append(item)
-        token = str(getattr(row, key))
+        token = str(getattr(row, key.name))
     return Page(items, "")

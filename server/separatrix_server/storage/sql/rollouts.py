@@ -1,4 +1,4 @@
-"""Each name's rollout. Every function works inside its caller's transaction.
+"""Each name's rollout.
 
 `versions.py` starts and ends them, since it logs that with the moves of the aliases.
 """

@@ -27,6 +27,12 @@ def _key(name: str, kind: Any, *arguments: Any) -> Column[Any]:
     return Column(name, kind, *arguments, primary_key=True, autoincrement=False)
 
 
+def _of_a_version() -> ForeignKeyConstraint:
+    return ForeignKeyConstraint(
+        ["name", "version"], ["versions.name", "versions.version"], ondelete="CASCADE"
+    )
+
+
 # One row, whose id is also a file in the data directory: the two belong together.
 identity = Table("identity", metadata, _key("id", Text))
 
@@ -110,9 +116,7 @@ answer_logs = Table(
     _required("other_labels", LargeBinary),  # Labels: the true ones that are none of its classes
     _required("dropped", BigInteger),  # the answers that could not be kept
     _required("last_drop", Double),
-    ForeignKeyConstraint(
-        ["name", "version"], ["versions.name", "versions.version"], ondelete="CASCADE"
-    ),
+    _of_a_version(),
 )
 
 # Each way in which a name's live version has been called.
@@ -124,13 +128,6 @@ usages = Table(
     _required("usage", Text),  # JSON: as in Usage
     _required("seen", Double),
 )
-
-
-def _of_a_version() -> ForeignKeyConstraint:
-    return ForeignKeyConstraint(
-        ["name", "version"], ["versions.name", "versions.version"], ondelete="CASCADE"
-    )
-
 
 # A version's calls in one period, summed over all processes.
 traffic = Table(

@@ -50,7 +50,7 @@ def _move_words(move: Move) -> list[str]:
     return [move.alias, move.cause, move.time.ToJsonString()[:10], *ends]
 
 
-def _seconds(job: Job) -> int | None:
+def _duration(job: Job) -> int | None:
     has_run = job.HasField("start_time") and job.HasField("end_time")
     return job.end_time.ToNanoseconds() - job.start_time.ToNanoseconds() if has_run else None
 
@@ -70,7 +70,7 @@ JOBS = Fields[Job](
         "state": lambda job: job.state,
         "algorithm": _algorithm,
         "rows": lambda job: job.rows,
-        "duration": _seconds,
+        "duration": _duration,
     },
 )
 VERSIONS = Fields[ModelVersion](

@@ -1,4 +1,4 @@
-"""Counts of calls, by version and period. Every function works inside its caller's transaction."""
+"""Counts of calls, by version and period."""
 
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -83,7 +83,7 @@ def add_period(
 
 
 def periods_before(sql: Connection, seconds: int, moment: int, most: int) -> list[PeriodKey]:
-    """Those of this length that start before the moment, each version's together."""
+    """The periods of this length that start before the moment, each version's together."""
     key = traffic.c[PeriodKey._fields]
     query = select(*key).where(traffic.c.seconds == seconds, traffic.c.start < moment)
     return [PeriodKey(*row) for row in sql.execute(query.order_by(*key).limit(most))]

@@ -1,4 +1,4 @@
-"""The ways in which each name has been called. Every function works in its caller's transaction."""
+"""The ways in which each name has been called."""
 
 from sqlalchemy import Connection, Text, bindparam, delete, insert, select
 from xxhash import xxh3_128_hexdigest

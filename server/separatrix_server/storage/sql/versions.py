@@ -1,4 +1,4 @@
-"""Versions, aliases and their moves. Every function works inside its caller's transaction."""
+"""Versions, aliases and their moves."""
 
 import json
 import time
@@ -13,9 +13,9 @@ from separatrix.v1.model_pb2 import ModelVersion
 from separatrix.v1.registry_pb2 import ModelSummary, Move
 from separatrix_server.errors import Conflict, NotFound, NotPossible
 from separatrix_server.storage.model_files import ModelFile, StoredVersion
-from separatrix_server.storage.references import LIVE, Reference, check_name
+from separatrix_server.storage.references import LIVE, Reference
 from separatrix_server.storage.sql import answers, encoders, files, rollouts
-from separatrix_server.storage.sql.pages import Page, PageRequest, fill_page
+from separatrix_server.storage.sql.pages import Page, PageRequest, page_by_key
 from separatrix_server.storage.sql.rollouts import Rollout
 from separatrix_server.storage.sql.schema import aliases, moves, names, versions
 from separatrix_server.storage.sql.schema import files as file_rows
@@ -195,7 +195,7 @@ def previous_live(sql: Connection, name: str) -> int:
 
 
 def delete_versions(sql: Connection, name: str, numbers: Collection[int]) -> int:
-    """Returns the name's revision."""
+    """Delete them with their answers, list their files for erasure, and return the revision."""
     one = delete(versions).where(versions.c.name == name, versions.c.version == bindparam("n"))
     if numbers:
         answers.forget(sql, name, numbers)
@@ -239,8 +239,7 @@ def list_versions(sql: Connection, name: str, page: PageRequest) -> Page[ModelVe
     query = select(versions).where(versions.c.name == name)
     if page.selection is not None:
         return selected_page(sql, query, number, build, VERSIONS, page)
-    rows = sql.execute(query.where(number > page.number(0)).order_by(number).limit(page.size + 1))
-    return fill_page(rows, page.size, build, "version")
+    return page_by_key(sql, query, number, build, page)
 
 
 def list_models(sql: Connection, page: PageRequest) -> Page[ModelSummary]:
@@ -257,20 +256,17 @@ def list_models(sql: Connection, page: PageRequest) -> Page[ModelSummary]:
             rollout=rollout.state() if rollout else None,
         )
 
-    after = page.token and check_name(page.token, "page_token")
     latest, total = func.max(versions.c.version).label("latest"), func.count().label("total")
-    query = select(versions.c.name, latest, total).where(versions.c.name > after)
-    rows = sql.execute(query.group_by("name").order_by("name").limit(page.size + 1))
-    return fill_page(rows, page.size, summary, "name")
+    query = select(versions.c.name, latest, total).group_by(versions.c.name)
+    return page_by_key(sql, query, versions.c.name, summary, page)
 
 
 def list_moves(sql: Connection, name: str, page: PageRequest) -> Page[Move]:
+    def build(row: Any) -> Move:
+        return _move(row._mapping)
+
     latest_of(sql, name)
     query = select(moves).where(moves.c.name == name)
     if page.selection is not None:
-        return selected_page(
-            sql, query, moves.c.revision, lambda row: _move(row._mapping), MOVES, page
-        )
-    query = query.where(moves.c.revision < page.number(2**62))
-    rows = sql.execute(query.order_by(moves.c.revision.desc()).limit(page.size + 1))
-    return fill_page(rows, page.size, lambda row: _move(row._mapping), "revision")
+        return selected_page(sql, query, moves.c.revision, build, MOVES, page)
+    return page_by_key(sql, query, moves.c.revision, build, page, descending=True)

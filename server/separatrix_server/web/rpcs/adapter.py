@@ -23,7 +23,7 @@ from separatrix_server.web.guard import SECURITY_HEADERS, Guard
 from separatrix_server.web.replies import Headers, Reply, refusal_reply
 from separatrix_server.web.rpcs import connect, inference
 from separatrix_server.web.rpcs.bodies import Bodies
-from separatrix_server.web.rpcs.exchange import Exchange, HttpProtocol, counted_header
+from separatrix_server.web.rpcs.exchange import Exchange, HttpProtocol, integer_header
 
 # These are first tried on the event loop, where they cost half as much as on a thread. Each changes
 # nothing until it is past all that can raise WouldBlock.
@@ -50,7 +50,7 @@ def _without_frames(error: Exception) -> Refusal:
 
 
 def _deadline(headers: Headers) -> float | None:
-    milliseconds = counted_header(headers, b"connect-timeout-ms")
+    milliseconds = integer_header(headers, b"connect-timeout-ms")
     return None if milliseconds is None else time.monotonic() + milliseconds / 1000
 
 

@@ -25,7 +25,7 @@ class HttpProtocol(Protocol):
         """The body of a refusal."""
 
 
-def counted_header(headers: Headers, name: bytes) -> int | None:
+def integer_header(headers: Headers, name: bytes) -> int | None:
     """A header that holds a whole number, if it was sent."""
     if (value := headers.get(name)) is None:
         return None

@@ -26,7 +26,7 @@ from separatrix_server.web.json.text import (
     write_json,
 )
 from separatrix_server.web.replies import JSON, Headers, Reply, WrongVerb
-from separatrix_server.web.rpcs.exchange import Exchange, counted_header
+from separatrix_server.web.rpcs.exchange import Exchange, integer_header
 
 PREFIX = "/v2"
 _MODEL_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?(/ready|/infer|)/?")
@@ -215,7 +215,7 @@ class Inference:
             return self._get(verb, "ModelMetadata", _model_metadata, name=name, version=version)
         if verb != "POST":
             raise WrongVerb("POST")
-        infer = _Infer(name, version, counted_header(headers, _JSON_LENGTH), self._message_bytes)
+        infer = _Infer(name, version, integer_header(headers, _JSON_LENGTH), self._message_bytes)
         return Exchange(self._infer, infer.decode, infer.encode)
 
     def _get(self, verb: str, rpc: str, encode: Callable[[Any], Reply], **fields: str) -> Exchange:

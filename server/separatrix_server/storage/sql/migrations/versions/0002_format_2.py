@@ -1,10 +1,20 @@
-"""Format 2: files that versions share, lists of what is to be erased, and how names are called."""
+"""Format 2: shared files, erasure, encoders, rollouts, kept answers, traffic and usages."""
 
 import sqlalchemy as sa
 from alembic import op
 
 revision = "0002"
 down_revision = "0001"
+
+
+def _of_a_version() -> list[sa.schema.SchemaItem]:
+    return [
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("version", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.ForeignKeyConstraint(
+            ["name", "version"], ["versions.name", "versions.version"], ondelete="CASCADE"
+        ),
+    ]
 
 
 def _encoders() -> None:
@@ -17,12 +27,8 @@ def _encoders() -> None:
     )
     op.create_table(
         "version_encoders",
-        sa.Column("name", sa.Text, primary_key=True),
-        sa.Column("version", sa.BigInteger, primary_key=True, autoincrement=False),
+        *_of_a_version(),
         sa.Column("encoder", sa.Text, sa.ForeignKey("encoders.name"), primary_key=True),
-        sa.ForeignKeyConstraint(
-            ["name", "version"], ["versions.name", "versions.version"], ondelete="CASCADE"
-        ),
     )
     op.create_table(
         "job_encoders",
@@ -33,16 +39,6 @@ def _encoders() -> None:
             "encoder", sa.Text, sa.ForeignKey("encoders.name", ondelete="CASCADE"), primary_key=True
         ),
     )
-
-
-def _of_a_version() -> list[sa.schema.SchemaItem]:
-    return [
-        sa.Column("name", sa.Text, primary_key=True),
-        sa.Column("version", sa.BigInteger, primary_key=True, autoincrement=False),
-        sa.ForeignKeyConstraint(
-            ["name", "version"], ["versions.name", "versions.version"], ondelete="CASCADE"
-        ),
-    ]
 
 
 def _traffic() -> None:
@@ -103,14 +99,10 @@ def _answers() -> None:
     op.create_index("segments_by_name", "segments", ["name"])
     op.create_table(
         "answer_logs",
-        sa.Column("name", sa.Text, primary_key=True),
-        sa.Column("version", sa.BigInteger, primary_key=True, autoincrement=False),
+        *_of_a_version(),
         sa.Column("other_labels", sa.LargeBinary, nullable=False),
         sa.Column("dropped", sa.BigInteger, nullable=False),
         sa.Column("last_drop", sa.Double, nullable=False),
-        sa.ForeignKeyConstraint(
-            ["name", "version"], ["versions.name", "versions.version"], ondelete="CASCADE"
-        ),
     )
 
 
