@@ -15,6 +15,7 @@ from separatrix import NotFound
 from tests.production.unruly import Nuisances, http_status
 from tests.servers import Server
 from tests.textbook import blobs, running, submit_endless
+from tests.web.rpcs import PREDICT
 
 X, Y = blobs(400, 16)
 LARGE = blobs(40_000, 16)
@@ -54,8 +55,7 @@ def _roll_out(client, server):
         ids = [uuid.uuid4().hex for _ in Y]
         client.predict("tried", X[1:], ids=ids[1:])
         request = {"model": "tried", "features": {"rows": X[:1].tolist()}, "ids": ids[:1]}
-        url = f"{server.http_url}/separatrix.v1.PredictionService/Predict"
-        httpx.post(url, json=request).raise_for_status()
+        httpx.post(server.http_url + PREDICT, json=request, trust_env=False).raise_for_status()
         assert client.feedback("tried", ids, Y).matched == len(ids)
         assert client.monitor("tried").rollout
         client.end_rollout("tried")

@@ -112,7 +112,7 @@ def test_any_address_but_loopback_gets_a_private_token(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mutual", [False, True])
-def test_tls(start_server, tmp_path, mutual):
+def test_tls_needs_the_token_and_any_certificate_that_is_asked_for(start_server, tmp_path, mutual):
     authority = trustme.CA()
     files = {name: tmp_path / name for name in ("ca", "server", "client", "token")}
     authority.cert_pem.write_to_path(files["ca"])

@@ -46,7 +46,7 @@ def test_typed_is_answered_typed_and_raw_is_answered_raw(client, call, name):
     ]
 
 
-def test_metadata_and_refusals(client, call, name):
+def test_metadata_describes_the_live_version_and_a_bad_request_is_refused(client, call, name):
     client.train(name, X, LABELS), client.train(name, TABLE, LABELS)
     described = call("ModelMetadata", name=name)
     assert described.versions == ["1", "2"]
@@ -76,11 +76,9 @@ def test_a_lone_column_is_not_read_as_a_row(client, call, name, shape):
 )
 @pytest.mark.parametrize("form", ["grpc", "http"])
 def test_a_stock_client_gets_our_clients_answers(server, client, name, library, environment, form):
-    (
-        client.train(name, X, LABELS),
-        client.train(name, TABLE, LABELS),
-        client.train(name, X, LABELS, "lda"),
-    )
+    client.train(name, X, LABELS)
+    client.train(name, TABLE, LABELS)
+    client.train(name, X, LABELS, "lda")
     client.set_alias(f"{name}:2", "canary")
     questions = [
         (name, "", {"x": X.tolist()}),

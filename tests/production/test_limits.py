@@ -10,8 +10,8 @@ from scipy import sparse
 
 from separatrix import NotFound, ResourceExhausted
 from separatrix_server.app.model_cache import ModelCache
-from separatrix_server.storage.store import open_store
 from tests.servers import Server
+from tests.storage.stores import store_of
 from tests.stubs import examples, request_for
 from tests.textbook import THREE_POINTS, blobs, running, submit_endless
 from tests.waiting import eventually
@@ -33,12 +33,19 @@ LIMITS = {
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("limited"), workers=1, **LIMITS) as limited:
         yield limited
+    assert "internal error" not in limited.log, limited.log
 
 
 @pytest.fixture
 def client(server):
     with server.client() as connected:
         yield connected
+
+
+@pytest.fixture
+def store(server):
+    with store_of(server) as opened:
+        yield opened
 
 
 def wide(columns, classes):
@@ -130,22 +137,19 @@ def test_a_fit_that_runs_out_of_time_keeps_its_model_and_litter_is_collected(sta
         assert len(client.predict(model, np.zeros((1, 20)))) == 1
 
 
-def test_the_cache_drops_the_least_recently_used_model(server, client, name):
+def test_the_cache_drops_the_least_recently_used_model(store, client, name):
     for _ in range(3):
         client.train(name, *THREE_POINTS)
-    store = open_store(server.data_dir)
     size = ModelCache(store, 2**30).get(f"{name}:1").size
     cache = ModelCache(store, int(2.5 * size))
     first, second = cache.get(f"{name}:1"), cache.get(f"{name}:2")
     cache.get(f"{name}:1"), cache.get(f"{name}:3")
     assert cache.size <= 2.5 * size
     assert cache.get(f"{name}:1") is first and cache.get(f"{name}:2") is not second
-    store.database.close()
 
 
-def test_the_cache_lets_go_of_a_version_once_no_alias_names_it(server, client, name):
+def test_the_cache_lets_go_of_a_version_once_no_alias_names_it(store, client, name):
     client.train(name, *THREE_POINTS, "nearest_centroid")
-    store = open_store(server.data_dir)
     cache = ModelCache(store, 2**30)
     client.set_alias(name, "first")
     size = cache.get(name).size
@@ -154,7 +158,6 @@ def test_the_cache_lets_go_of_a_version_once_no_alias_names_it(server, client, n
         cache.refresh(name)
         assert cache.get(name).record.version == version
     assert 1.5 * size < cache.size < 2.5 * size
-    store.database.close()
 
 
 def test_chunks_that_share_no_columns_cannot_claim_a_huge_table(server, call):

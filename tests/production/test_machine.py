@@ -18,8 +18,9 @@ from tests.servers import Server
 from tests.stubs import request_for
 from tests.textbook import THREE_POINTS, running, submit_endless
 from tests.waiting import eventually
+from tests.web.rpcs import path_of
 
-WATCH = "/separatrix.v1.TrainingService/StreamIterations"
+WATCH = path_of("StreamIterations")
 VERSION_1 = {
     "own": "5:pids:/a/b\n4:memory:/a/b\n3:cpu,cpuacct:/a/b\n0::/a/b",
     "memory/a/b/memory.limit_in_bytes": "9223372036854771712",

@@ -15,9 +15,9 @@ import psutil
 from separatrix.v1.prediction_pb2 import PredictRequest
 from separatrix.wire.chunks import to_rows
 from separatrix.wire.features import write_features
+from tests.web.rpcs import PREDICT, path_of
 
-PREDICT = "/separatrix.v1.PredictionService/Predict"
-UPLOAD = "/separatrix.v1.TrainingService/UploadDataset"
+UPLOAD = path_of("UploadDataset")
 OWN_CONNECTION = ("grpc.use_local_subchannel_pool", 1)
 _WATCHES_HEALTH = json.dumps(
     {"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}}

@@ -1,9 +1,7 @@
 """What is deleted is in no file of the data directory, and what is there is private."""
 
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import numpy as np
 import pytest
@@ -11,20 +9,10 @@ import pytest
 from separatrix import SeparatrixError
 from separatrix.v1.training_pb2 import JOB_STATE_FAILED, Job, TrainRequest
 from separatrix_server.storage.sql import jobs, versions
-from separatrix_server.storage.store import open_store
 from tests.servers import Server
+from tests.storage.stores import files_with, store_of
 from tests.textbook import NINE_POINTS
 from tests.waiting import eventually
-
-
-def files_with(folder, secret):
-    def holds(path):
-        try:
-            return path.is_file() and secret.encode() in path.read_bytes()
-        except FileNotFoundError:
-            return False
-
-    return [path.name for path in folder.rglob("*") if holds(path)]
 
 
 def sentences(secret, count=200):
@@ -47,7 +35,7 @@ def test_a_deleted_name_is_in_no_file_and_takes_its_jobs(server, client, name):
 @pytest.mark.slow
 def test_copies_that_sqlite_left_when_it_moved_rows_between_pages_are_gone(start_server):
     server, random = start_server(workers=0), np.random.default_rng(0)
-    with closing(open_store(server.data_dir).database) as database, database.write() as sql:
+    with store_of(server) as store, store.database.write() as sql:
         for number in random.permutation(1500) % 150:
             job = Job(id=random.bytes(16).hex(), name=f"n{number:03}", state=JOB_STATE_FAILED)
             jobs.enqueue(sql, job, TrainRequest(), "")
@@ -77,8 +65,7 @@ def test_a_name_whose_only_fit_failed_can_be_deleted(client, name):
 def test_a_deletion_that_a_crash_cut_short_is_finished_by_any_replica(server, client, name):
     secret = f"secret{name}"
     client.train(name, *sentences(secret))
-    store = open_store(server.data_dir, server.settings.get("database"))
-    with closing(store.database), store.database.write() as sql:
+    with store_of(server) as store, store.database.write() as sql:
         versions.delete_versions(sql, name, versions.numbers_of(sql, name))
     eventually(lambda: not files_with(store.directory.models, secret))
 
@@ -112,13 +99,9 @@ def test_prune_on_one_replica_spares_a_job_that_another_is_about_to_report(
     with waiting.client() as client, ThreadPoolExecutor(1) as pool:
         training = pool.submit(client.train, "m", *NINE_POINTS, "lda")
         eventually(client.jobs)
-        waiting.process.send_signal(signal.SIGSTOP)
-        try:
-            with start_server(**shared).client() as other:
-                eventually(other.models)
-                other.prune(older_than_days=0)
-        finally:
-            waiting.process.send_signal(signal.SIGCONT)
+        with waiting.frozen(), start_server(**shared).client() as other:
+            eventually(other.models)
+            other.prune(older_than_days=0)
         assert training.result().version == 1
 
 

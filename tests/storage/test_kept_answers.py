@@ -2,7 +2,6 @@
 
 import tarfile
 import time
-from contextlib import closing
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ from separatrix_server.app.monitoring.feedback.labelled import observe
 from separatrix_server.settings import Settings
 from separatrix_server.storage import segments
 from separatrix_server.storage.sql import answers
-from separatrix_server.storage.store import open_store
+from tests.storage.stores import files_with, store_of
 from tests.waiting import eventually
 
 X = np.random.default_rng(0).normal(size=(400, 2))
@@ -22,19 +21,8 @@ IDS = np.arange(len(X))
 
 
 def segments_of(server, name=None):
-    store = open_store(server.data_dir, server.settings.get("database"))
-    with closing(store.database), store.database.read() as sql:
+    with store_of(server) as store, store.database.read() as sql:
         return answers.segments_of(sql, name)
-
-
-def files_with(server, part):
-    def holds(path):
-        try:
-            return path.is_file() and part in path.read_bytes()
-        except FileNotFoundError:
-            return False
-
-    return [path for path in server.data_dir.rglob("*") if holds(path)]
 
 
 @pytest.mark.slow
@@ -59,15 +47,15 @@ def test_answers_and_labels_go_with_their_version_from_every_file(server, client
         client.predict(name, X[:2], ids=[f"{name}{version}", "other"])
         client.feedback(name, [f"{name}{version}", "other"], [f"secret{name}", "up"])
     first, second = (id_keys([f"{name}{version}"], 1).tobytes() for version in (1, 2))
-    assert files_with(server, first)
+    assert files_with(folder := server.data_dir, first)
     client.delete(f"{name}:1")
-    assert not files_with(server, first) and files_with(server, second)
+    assert not files_with(folder, first) and files_with(folder, second)
     assert client.feedback(name, [f"{name}1"], ["up"]).matched == 0
     client.predict(name, X[:1], ids=[f"{name}2"])  # this one is still in memory
     client.delete(name)
     client.train(name, X, Y)
     assert client.feedback(name, [f"{name}2"], ["up"]).matched == 0
-    assert not files_with(server, second) and not files_with(server, f"secret{name}".encode())
+    assert not files_with(folder, second) and not files_with(folder, f"secret{name}")
 
 
 @pytest.mark.slow
@@ -134,8 +122,7 @@ def test_evicting_a_correction_does_not_bring_back_the_label_that_it_replaced(st
         records["truth"], records["label_time"] = truth, now + truth
         return Records(name, 1, segments.latest(records))
 
-    store = open_store(server.data_dir)
-    with closing(store.database):
+    with store_of(server) as store:
         kept = AnswerStore(store, Settings())
         # The corrections include the oldest answer, so their segment is the first to go.
         kept.add([labelled(np.arange(1, 20_000), truth=0), labelled(np.arange(10_000), truth=1)])

@@ -3,7 +3,7 @@
 import json
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import grpc
 import numpy as np
@@ -16,6 +16,7 @@ from separatrix.v1.registry_pb2 import ImportModelRequest
 from separatrix_server.storage import backup
 from separatrix_server.storage import store as stores
 from separatrix_server.storage.sql import files, versions
+from tests.storage.stores import store_of
 from tests.stubs import Stubs
 from tests.waiting import eventually
 
@@ -53,10 +54,6 @@ def rows_exported(client, model, seeds, folder):
     """An export reads the files anew, where an answer might come from memory."""
     stored = client.export_model(model, folder / "export").read_bytes()
     return {seed for seed in seeds if rows(1, seed).tobytes() in stored}
-
-
-def store_of(server):
-    return stores.open_store(server.data_dir, server.settings.get("database"))
 
 
 @pytest.mark.slow
@@ -158,7 +155,7 @@ def test_a_trim_that_a_crash_cut_short_is_finished_and_its_draft_removed(server,
     drafts = server.data_dir / "scratch" / files.drafts_of(file.name)
     drafts.mkdir()
     (drafts / "draft").write_bytes(file.read_bytes())
-    with closing(store_of(server).database) as database, database.write() as sql:
+    with store_of(server) as store, store.database.write() as sql:
         versions.delete_versions(sql, name, [2])
     eventually(lambda: "record" not in load_file(file) and not drafts.exists())
     assert client.predict(f"{name}:3", rows(1, 1)).tolist() == [1]
@@ -168,7 +165,7 @@ def test_a_slow_trim_cannot_bring_back_a_file_that_was_erased(server, client, na
     before, write_trimmed = model_files(server), stores.write_trimmed
     train(client, name)
     update(client, name, 1)
-    store, drafts = store_of(server), []
+    drafts = []
 
     def write_and_fall_behind(source, keep, draft):
         write_trimmed(source, keep, draft)
@@ -178,7 +175,7 @@ def test_a_slow_trim_cannot_bring_back_a_file_that_was_erased(server, client, na
         draft.write_bytes(drafts[0])
 
     monkeypatch.setattr(stores, "write_trimmed", write_and_fall_behind)
-    with closing(store.database):
+    with store_of(server) as store:
         with store.database.write() as sql:
             versions.delete_versions(sql, name, [1])
             trims = files.pending_trims(sql)
@@ -214,7 +211,7 @@ def test_a_backup_is_whole_though_a_file_is_trimmed_under_it(
 ):
     train(client, name)
     client.promote(update(client, name, 1))
-    store, sizes = store_of(server), files.sizes
+    sizes = files.sizes
 
     def sizes_and_then_a_deletion(sql):
         found = sizes(sql)
@@ -225,7 +222,7 @@ def test_a_backup_is_whole_though_a_file_is_trimmed_under_it(
         return found
 
     monkeypatch.setattr(files, "sizes", sizes_and_then_a_deletion)
-    with closing(store.database):
+    with store_of(server) as store:
         (tmp_path / "tar").write_bytes(b"".join(backup.backup_chunks(store)))
     with tarfile.open(tmp_path / "tar") as archive:
         archive.extractall(tmp_path / "restored", filter="data")

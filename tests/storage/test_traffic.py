@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from contextlib import closing
 
 import numpy as np
 import pytest
@@ -14,24 +13,18 @@ from separatrix_server.app.monitoring.traffic.tally import Tally
 from separatrix_server.app.monitoring.traffic.window import TIERS
 from separatrix_server.storage.sql import schema
 from separatrix_server.storage.sql.traffic import PeriodKey, add_period
-from separatrix_server.storage.store import open_store
-from tests.stubs import Stubs
+from tests.storage.stores import store_of
 
 X = np.random.default_rng(0).normal(size=(600, 3))
 Y = np.where(X[:, 0] + X[:, 1] > 0, "yes", "no")
 
 
-def database_of(server):
-    return closing(open_store(server.data_dir, server.settings.get("database")).database)
-
-
-def test_a_report_has_the_calls_that_came_just_before_it(server, client, name):
+def test_a_report_has_the_calls_that_came_just_before_it(client, call, name):
     client.train(name, X, Y, "lda")
     answer = client.classify(name, X, probabilities=True)
     singles = [client.predict(name, X[row : row + 1])[0] for row in range(5)]
     with pytest.raises(separatrix.InvalidArgument) as refused:
         client.predict(name, X[:, :2])
-    call = Stubs(server.address)
     call.refusal("Predict", model=name, features={"matrix": {"rows": 2, "columns": 3}})
 
     report = client.monitor(name)
@@ -47,7 +40,9 @@ def test_a_report_has_the_calls_that_came_just_before_it(server, client, name):
     assert sum(health.hourly_rows) == 605
 
 
-def test_a_deleted_version_takes_its_counts_and_a_late_write_brings_none_back(server, client, name):
+def test_a_deleted_version_takes_its_counts_and_a_late_write_brings_none_back(
+    server, client, call, name
+):
     for _ in range(2):
         client.train(name, X, Y, "lda")
         client.predict(name, X)
@@ -60,8 +55,8 @@ def test_a_deleted_version_takes_its_counts_and_a_late_write_brings_none_back(se
     client.delete(name)
     with pytest.raises(separatrix.NotFound):
         client.monitor(name)
-    assert not Stubs(server.address)("ListHealth", names=[name]).health[0].calls
-    with database_of(server) as database, database.read() as sql:
+    assert not call("ListHealth", names=[name]).health[0].calls
+    with store_of(server) as store, store.database.read() as sql:
         for table in (schema.traffic, schema.traffic_totals):
             assert not sql.execute(select(table).where(table.c.name == name)).all()
 
@@ -71,7 +66,8 @@ def test_old_periods_are_merged_with_nothing_lost_and_then_dropped(server, clien
     now = int(time.time()) // 60 * 60
     minutes_ago = [0, 1, 200, 201, 202, 3 * 1440, 3 * 1440 + 1, 40 * 1440, 500 * 1440]
     one = Tally(calls=1, rows=10)
-    with database_of(server) as database:
+    with store_of(server) as store:
+        database = store.database
 
         def lengths():
             with database.read() as sql:

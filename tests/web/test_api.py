@@ -1,8 +1,11 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from separatrix import SeparatrixError
+from separatrix_server.web import calls
 from tests.textbook import NINE_POINTS, THREE_POINTS, blobs, running
 from tests.web.fits import submit_long_trace, submit_restless_line
 
@@ -12,7 +15,7 @@ def test_the_stamp_changes_only_with_the_store(http, client, name):
         return http.get("/api/stamp").json()["stamp"]
 
     tags = [tag()]
-    assert tag() == tags[0]
+    assert tag() == tags[0] and 0 < http.get("/api/stamp").json()["wait_seconds"] <= 5
     job = running(submit_restless_line(client, name))
     tags.append(tag())
     job.cancel()
@@ -23,9 +26,13 @@ def test_the_stamp_changes_only_with_the_store(http, client, name):
     assert len({*tags, tag()}) == 5
 
 
-def test_many_pages_are_told_to_look_less_often(http):
-    waits = [http.get("/api/stamp").json()["wait_seconds"] for _ in range(80)]
-    assert 1 < max(waits) <= 5
+def test_many_pages_are_told_to_look_less_often(monkeypatch):
+    pacer, clock = calls.Pacer(), Mock(monotonic=lambda: 100.0)
+    monkeypatch.setattr(calls, "time", clock)
+    waits = [pacer.wait_seconds() for _ in range(80)]
+    assert waits == pytest.approx([min(0.1 * page, 5) for page in range(1, 81)])
+    clock.monotonic = lambda: 106.0
+    assert pacer.wait_seconds() == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize(("features", "weights"), [(3, 3), (4, 0)])

@@ -41,8 +41,8 @@ def while_fitting(http, client, name):
     return text, [step.metrics["loss"] for step in job.iterations()]
 
 
-def queries():
-    board = json.loads((DEPLOY / "grafana/dashboards/separatrix.json").read_text())
+def queries(name):
+    board = json.loads((DEPLOY / f"grafana/dashboards/{name}.json").read_text())
     return [target["expr"] for panel in board["panels"] for target in panel["targets"]]
 
 
@@ -52,16 +52,15 @@ def test_promtool_accepts_the_metrics(while_fitting):
 
 def test_promtool_accepts_the_configuration_and_the_queries(tmp_path):
     promtool("check", "config", "--syntax-only", DEPLOY / "prometheus.yml")
-    rules = [
-        {"record": f"r{i}", "expr": re.sub(r"\$\w+", "1m", q)} for i, q in enumerate(queries())
-    ]
+    asked = [re.sub(r"\$\w+", "1m", query) for query in queries("separatrix") + queries("models")]
+    rules = [{"record": f"r{number}", "expr": query} for number, query in enumerate(asked)]
     (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "g", "rules": rules}]}))
     promtool("check", "rules", tmp_path / "rules.yml")
 
 
 def test_every_series_that_grafana_asks_for_exists(while_fitting):
     found = samples(while_fitting[0])
-    for query in queries():
+    for query in queries("separatrix"):
         [name] = re.findall(r"separatrix_\w+", query)
         labels = set(re.findall(r"\b(method|code|state|slot|le)\b", query))
         assert any(s.name == name and labels <= set(s.labels) for s in found), query

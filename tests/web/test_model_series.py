@@ -1,6 +1,5 @@
 """The series by model and version, and the alerts and panels that read them."""
 
-import json
 import re
 from pathlib import Path
 
@@ -11,10 +10,7 @@ from separatrix import SeparatrixError
 from tests.synthetic import loans
 from tests.textbook import THREE_POINTS
 from tests.waiting import eventually
-from tests.web.test_metrics import DEPLOY, promtool, samples, total
-
-BOARD = json.loads((DEPLOY / "grafana/dashboards/models.json").read_text())
-QUERIES = [target["expr"] for panel in BOARD["panels"] for target in panel["targets"]]
+from tests.web.test_metrics import DEPLOY, promtool, queries, samples, total
 
 
 @pytest.fixture
@@ -53,7 +49,7 @@ def test_the_series_tell_each_versions_story_and_are_all_that_is_asked_for(metri
     assert (
         0 < value("estimated_accuracy", "1") == pytest.approx(value("expected_accuracy", "1"), 0.1)
     )
-    asked = " ".join([*QUERIES, (DEPLOY / "alerts.yml").read_text()])
+    asked = " ".join([*queries("models"), (DEPLOY / "alerts.yml").read_text()])
     given = {each.name for each in samples(metrics) if each.labels.get("model") == name}
     assert set(re.findall(r"(?<!:)separatrix_model_\w+", asked)) <= given
     promtool("check", "metrics", text=metrics)
@@ -78,9 +74,3 @@ def test_over_a_hundred_live_models_hide_neither_each_other_nor_an_old_version(s
 def test_the_alerts_fire_when_they_should():
     promtool("check", "rules", "--lint-fatal", DEPLOY / "alerts.yml")
     promtool("test", "rules", Path(__file__).with_name("alerts_test.yml"))
-
-
-def test_promtool_accepts_the_panels_queries(tmp_path):
-    rules = [{"record": f"r{i}", "expr": re.sub(r"\$\w+", "1m", q)} for i, q in enumerate(QUERIES)]
-    (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "g", "rules": rules}]}))
-    promtool("check", "rules", tmp_path / "rules.yml")
