@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.catalog import restore_model
 from separatrix_server.learning.solvers.trees import cart
-from tests.learning.fits import fit, matrix, start
+from tests.learning.fits import accuracy, fit, labels, matrix, probabilities, start
 
 LEARNERS = ["decision_tree", "random_forest", "gradient_boosting"]
 
@@ -77,7 +77,7 @@ def test_probabilities_and_importances_match_scikit_learn(criterion, rows, limit
     x, y = noisy(rows, features=3)
     model = fit("decision_tree", x, y, {"criterion": criterion, **limits}).model
     peer = DecisionTreeClassifier(criterion=criterion, random_state=0, **limits).fit(x, y)
-    ours = model.probabilities(model.decide(matrix(x)).scores)
+    ours = probabilities(model, x)
     np.testing.assert_allclose(ours, peer.predict_proba(x), atol=1e-12)
     np.testing.assert_allclose(model.arrays["feature_importances"], peer.feature_importances_)
 
@@ -90,14 +90,14 @@ def test_probabilities_and_importances_match_scikit_learn(criterion, rows, limit
 def test_close_and_extreme_values_are_told_apart(name, pair):
     x = np.array(pair, dtype=float)[:, None]
     model = fit(name, x, [0, 1]).model
-    assert model.decide(matrix(x)).labels.tolist() == [0, 1]
+    assert labels(model, x).tolist() == [0, 1]
     assert np.all((pair[0] <= model.arrays["thresholds"]) & (model.arrays["thresholds"] < pair[1]))
 
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_xor_is_learned_though_no_first_split_gains(name):
     x, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
-    assert fit(name, x, y).model.decide(matrix(x)).labels.tolist() == y
+    assert labels(fit(name, x, y).model, x).tolist() == y
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -105,14 +105,14 @@ def test_xor_is_learned_though_no_first_split_gains(name):
 def test_weights_of_any_size_give_a_model(name, unit):
     x, y = np.arange(8.0)[:, None], np.arange(8) // 4
     model = fit(name, x, y, weight=np.full(8, unit)).model
-    assert model.decide(matrix(x)).labels.tolist() == y.tolist()
+    assert labels(model, x).tolist() == y.tolist()
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
 def test_rows_far_lighter_than_the_rest_are_still_fitted(criterion):
     x, y = [[0], [1], [2], [3]], [0, 1, 0, 1]
     model = fit("decision_tree", x, y, {"criterion": criterion}, weight=[1e-30, 1, 1, 1e-30]).model
-    assert model.decide(matrix(x)).labels.tolist() == y
+    assert labels(model, x).tolist() == y
 
 
 def test_identical_rows_share_a_leaf_and_a_tie_is_ambiguous():
@@ -129,7 +129,7 @@ def test_a_tree_can_be_kept_at_any_pause_and_pauses_do_not_change_it(monkeypatch
     models = [step.snapshot() for step in start("decision_tree", x, y) if step.snapshot]
     for model in models:
         model.check(5, 3)
-    accuracies = [np.mean(model.decide(matrix(x)).labels == y) for model in models]
+    accuracies = [accuracy(model, x, y) for model in models]
     assert accuracies == sorted(accuracies)
     assert accuracies[0] < accuracies[-1] == 1
     np.testing.assert_equal(models[-1].arrays, whole.arrays)

@@ -13,17 +13,13 @@ from separatrix_server.learning.sampling import Splitter
 from separatrix_server.learning.solvers.boosting import rounds, workspace
 from separatrix_server.learning.solvers.boosting.settings import Params, settle
 from separatrix_server.machine import core_count
-from tests.learning.fits import fit, matrix
+from tests.learning.fits import fit, labels, matrix, probabilities
 
 
 def overlapping(rows, features, classes, seed=0):
     rng = np.random.default_rng(seed)
     y = rng.permutation(rows) % classes
     return (rng.normal(size=(rows, features)) + rng.normal(size=(classes, features))[y]).round(1), y
-
-
-def probabilities(model, x):
-    return model.probabilities(model.decide(matrix(x)).scores)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -191,7 +187,7 @@ def test_bins_are_quantiles():
 def test_a_very_common_value_has_a_bin_of_its_own():
     x = np.concatenate([np.linspace(-1, -1e-12, 301), np.zeros(3000), np.linspace(1e-12, 1, 301)])
     model = fit("gradient_boosting", x[:, None], x == 0, {"rounds": 30}).model
-    np.testing.assert_equal(model.decide(matrix(x[:, None])).labels, x == 0)
+    np.testing.assert_equal(labels(model, x[:, None]), x == 0)
 
 
 def test_a_split_goes_through_the_middle_of_the_gap_in_its_leaf():
@@ -224,7 +220,7 @@ def test_a_whole_weight_counts_as_that_many_copies():
 
 def test_many_classes_of_two_rows_are_told_apart():
     x, y = np.repeat(np.eye(40), 2, axis=0), np.repeat(np.arange(40), 2)
-    assert (fit("gradient_boosting", x, y).model.decide(matrix(x)).labels == y).all()
+    assert (labels(fit("gradient_boosting", x, y).model, x) == y).all()
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -10,7 +10,7 @@ from benchmarks.datasets import documents, overlapping, standardised
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.contract import Parent
 from separatrix_server.numerics import threads
-from tests.learning.fits import fit, matrix
+from tests.learning.fits import accuracy, fit
 
 both_losses = pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 CANCER = load_breast_cancer(return_X_y=True)
@@ -36,10 +36,6 @@ def optimum(x, y, loss):
     ridge, c = (0, 1) if loss == "hinge" else (0.5, 1e9)
     peer = SVC(kernel="precomputed", C=c, tol=1e-9).fit(gram + ridge * np.eye(len(y)), y)
     return objective(x, y, loss, peer.dual_coef_[0] @ x[peer.support_], peer.intercept_)
-
-
-def accuracy(outcome, x, y):
-    return np.mean(outcome.model.decide(matrix(x)).labels == y)
 
 
 @both_losses
@@ -167,8 +163,8 @@ def test_a_batch_of_one_class_does_not_erase_the_others(loss):
     batch = 900 + np.flatnonzero(y[900:] == 8)[:30]
     child = update(first, x[batch], y[batch], 10, {"loss": loss})
     assert child.stop_reason == "converged"
-    assert accuracy(child, x[batch], y[batch]) > accuracy(first, x[batch], y[batch])
-    assert accuracy(child, x, y) > accuracy(first, x, y) - 0.01
+    assert accuracy(child.model, x[batch], y[batch]) > accuracy(first.model, x[batch], y[batch])
+    assert accuracy(child.model, x, y) > accuracy(first.model, x, y) - 0.01
 
 
 @both_losses
@@ -179,7 +175,7 @@ def test_a_run_of_updates_comes_near_one_fit_of_all_the_rows(loss):
         batch = slice(start, start + 300)
         outcome = update(outcome, x[batch], y[batch], 4, {"loss": loss, "c": 0.1})
     whole = train(x, y, loss=loss, c=0.1)
-    assert accuracy(outcome, test_x, test_y) > accuracy(whole, test_x, test_y) - 0.02
+    assert accuracy(outcome.model, test_x, test_y) > accuracy(whole.model, test_x, test_y) - 0.02
 
 
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])
@@ -188,7 +184,7 @@ def test_a_batch_of_one_new_class_leaves_the_old_ones_known(rule, container):
     x, y = make_blobs(240, centers=[[0, 9], [-8, -5], [8, -5]], random_state=0)
     first = train(container(x[y != 1]), y[y != 1], multiclass=rule)
     child = update(first, container(x[y == 1]), y[y == 1], 3, {"multiclass": rule}, known=[0, 2])
-    assert accuracy(child, x, y) > 0.98
+    assert accuracy(child.model, x, y) > 0.98
 
 
 def test_a_sparse_update_keeps_the_weights_of_columns_that_it_lacks():

@@ -12,7 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.contract import Parent
 from separatrix_server.learning.models.linear import LinearModel
-from tests.learning.fits import fit, labels, probabilities, start
+from separatrix_server.learning.solvers.sdca.correcting import equals_any
+from tests.learning.fits import accuracy, fit, labels, probabilities, start
 from tests.learning.synthetic import blobs, fit_in_batches, uneven_batches, words
 
 SOLVERS = ["auto", "gd", "sgd", "newton", "lbfgs"]
@@ -204,7 +205,7 @@ def test_updates_with_missing_and_new_classes_forget_little(data):
     x, y = data()
     batches = uneven_batches(x[:700], y[:700])
     updated, whole = fit_in_batches("logistic", batches), fit("logistic", x[:700], y[:700]).model
-    accuracies = [np.mean(labels(model, x[700:]) == y[700:]) for model in (updated, whole)]
+    accuracies = [accuracy(model, x[700:], y[700:]) for model in (updated, whole)]
     assert accuracies[0] > accuracies[1] - 0.06
 
 
@@ -251,3 +252,13 @@ def test_rare_columns_do_not_stall_an_unpenalised_fit():
     outcome = fit("logistic", *load_digits(return_X_y=True), {"penalty": "none"}, log=log)
     assert outcome.stop_reason == "separated"
     assert log[-1].iteration < 80
+
+
+def test_a_correction_finds_its_copies_among_many_kept_rows_and_no_others():
+    rng = np.random.default_rng(0)
+    values = rng.random((200_000, 8), np.float32)
+    columns = rng.integers(1000, size=values.shape) + 1000 * np.arange(8)
+    values[-200:], columns[-200:] = values[:200, ::-1], columns[:200, ::-1]
+    x = sparse.csr_array((values.ravel(), columns.ravel(), np.arange(0, values.size + 1, 8)))
+    corrections = np.arange(199_800, 200_000)
+    assert np.flatnonzero(equals_any(x, corrections)).tolist() == [*range(200), *corrections]

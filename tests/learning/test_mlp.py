@@ -9,7 +9,7 @@ from sklearn.neural_network import MLPClassifier
 
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.catalog import restore_model
-from tests.learning.fits import fit, matrix, start
+from tests.learning.fits import accuracy, fit, matrix, probabilities, start
 
 ACTIVATIONS = {
     "relu": (lambda z: np.maximum(z, 0), lambda a: a > 0),
@@ -41,10 +41,6 @@ def signals_of(model, layers, x):
         signals.append(np.column_stack([active, np.ones(len(x))]))
         out = signals[-1] @ layer
     return signals, out
-
-
-def accuracy(model, x, y):
-    return np.mean(model.decide(matrix(x)).labels == y)
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -107,7 +103,7 @@ def test_a_constant_column_has_no_effect_and_huge_values_give_finite_scores():
 def test_with_only_constant_columns_it_learns_the_shares_of_the_classes():
     model = fit("mlp", np.zeros((4, 1)), [1, 1, 1, 0]).model
     model.check(1, 2)
-    ours = model.probabilities(model.decide(matrix([[3]])).scores)
+    ours = probabilities(model, [[3]])
     np.testing.assert_allclose(ours, [[0.25, 0.75]], atol=0.02)
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, softmax
-from sklearn.metrics import log_loss
+from scipy.special import expit
+from sklearn.metrics import log_loss, roc_auc_score
 
 from separatrix.table import Column, Table
 from separatrix.wire.lists import string_column
@@ -13,11 +13,12 @@ from separatrix_server.features.encoder import EncodingOptions
 from separatrix_server.features.factory import fit_encoder
 from separatrix_server.learning.catalog import restore_model
 from separatrix_server.learning.contract import HeldRows
+from separatrix_server.learning.metrics.figures import Metric
 from separatrix_server.learning.sampling import Splitter
 from separatrix_server.learning.schema import ColumnSchema, Schema
 from separatrix_server.learning.solvers.neural import trainer
 from separatrix_server.numerics import threads
-from tests.learning.fits import fit, matrix, start
+from tests.learning.fits import fit, labels, matrix, probabilities, start
 
 ONE = {"tabular": True, "networks": 1}
 
@@ -33,7 +34,7 @@ def noisy(rows, seed=0):
 
 
 def loss_of(model, x, y):
-    return log_loss(y, softmax(model.decide(matrix(x)).scores, axis=1))
+    return log_loss(y, probabilities(model, x))
 
 
 def test_scores_follow_from_the_stored_arrays_as_documented():
@@ -74,6 +75,17 @@ def test_the_weights_are_those_of_the_best_epoch_on_the_given_held_rows():
     assert "network_1_bias_0" not in outcome.model.arrays
 
 
+def test_the_best_epoch_goes_by_the_metric_that_the_caller_named():
+    x, y, _ = noisy(700)
+    held, log = HeldRows(matrix(x[500:]), y[500:], np.ones(200)), []
+    outcome = fit(
+        "mlp", x[:500], y[:500], ONE, held=held, log=log, metric=Metric("auc", named=True)
+    )
+    found = roc_auc_score(y[500:], probabilities(outcome.model, x[500:])[:, 1])
+    assert found == pytest.approx(max(report.metrics["holdout_auc"] for report in log), abs=1e-4)
+    assert outcome.metrics["holdout_auc"] == pytest.approx(found, abs=1e-4)
+
+
 def test_with_a_time_column_it_stops_on_the_latest_rows():
     x, y, _ = noisy(600)
     y[510:] = 1 - y[510:]
@@ -97,7 +109,7 @@ def test_given_parameters_are_honoured_and_snapshots_stand_still():
 
 def test_rows_too_few_to_hold_any_are_all_learned():
     x = np.array([[0.0], [1.0]])
-    assert fit("mlp", x, [0, 1], ONE).model.decide(matrix(x)).labels.tolist() == [0, 1]
+    assert labels(fit("mlp", x, [0, 1], ONE).model, x).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("algorithm", ["mlp", "gradient_boosting"])

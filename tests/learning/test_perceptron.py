@@ -190,7 +190,7 @@ def test_threads_do_not_change_the_model(monkeypatch):
     assert (planes(train(*data)) == threaded).all()
 
 
-def test_a_million_columns():
+def test_sparse_rows_of_a_million_columns_converge():
     x, y = documents(600, 1_000_000, 3)[:2]
     outcome = train(x, y)
     assert (outcome.stop_reason, errors(outcome, x, y)) == ("converged", 0)
@@ -292,6 +292,6 @@ def test_a_small_update_does_not_forget(load):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
-def test_fashion_mnist_bytes(seed):
+def test_unscaled_pixels_are_learned_with_the_defaults(seed):
     x, y, test_x, test_y = fashion_pixels()
     assert errors(fit("perceptron", x, y, seed=seed), test_x, test_y) < 1750

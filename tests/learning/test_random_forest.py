@@ -5,7 +5,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from separatrix_server.learning.solvers.trees import cart
 from separatrix_server.numerics import threads
-from tests.learning.fits import fit, matrix
+from tests.learning.fits import accuracy, fit, matrix
 
 X, Y = load_digits(return_X_y=True)
 ORDER = np.random.default_rng(0).permutation(len(Y))
@@ -27,8 +27,7 @@ def test_accuracy_and_its_out_of_bag_estimate_match_scikit_learn():
     log = []
     outcome = fit("random_forest", X[TRAIN], Y[TRAIN], log=log)
     peer = RandomForestClassifier(oob_score=True, random_state=0).fit(X[TRAIN], Y[TRAIN])
-    accuracy = np.mean(outcome.model.decide(matrix(X[TEST])).labels == Y[TEST])
-    assert accuracy > peer.score(X[TEST], Y[TEST]) - 0.01
+    assert accuracy(outcome.model, X[TEST], Y[TEST]) > peer.score(X[TEST], Y[TEST]) - 0.01
     assert outcome.metrics["oob_accuracy"] == pytest.approx(peer.oob_score_, abs=0.02)
     assert [report.iteration for report in log] == list(range(1, 101))
     assert log[0].metrics["oob_accuracy"] < 0.8 < log[-1].metrics["oob_accuracy"]
@@ -39,7 +38,7 @@ def test_accuracy_and_its_out_of_bag_estimate_match_scikit_learn():
 def test_out_of_bag_accuracy_is_chance_on_labels_that_the_forest_only_memorises():
     y = np.random.default_rng(1).integers(2, size=600)
     outcome = fit("random_forest", X[:600], y, {"trees": 30})
-    assert np.mean(outcome.model.decide(matrix(X[:600])).labels == y) > 0.99
+    assert accuracy(outcome.model, X[:600], y) > 0.99
     assert outcome.metrics["oob_accuracy"] == pytest.approx(0.5, abs=0.07)
 
 

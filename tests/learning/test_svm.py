@@ -13,8 +13,9 @@ from sklearn.svm import SVC
 from separatrix_server.errors import InvalidInput
 from separatrix_server.learning.driver import Supervision, drive
 from separatrix_server.learning.kernels import KernelEvaluator
+from separatrix_server.learning.solvers.smo import groups
 from separatrix_server.learning.solvers.smo.shrinking import ActiveSet
-from tests.learning.fits import fit, matrix, start
+from tests.learning.fits import fit, labels, matrix, start
 
 IRIS = load_iris(return_X_y=True)
 MOONS = make_moons(3000, noise=0.25, random_state=0)
@@ -77,13 +78,13 @@ def test_the_optimality_conditions_hold(seed, rows, c):
 
 def test_small_planes_are_the_same_in_groups_and_with_pauses(monkeypatch):
     x, y = (part[:900] for part in load_digits(return_X_y=True))
-    log, planes = [], "separatrix_server.learning.solvers.smo.groups"
-    monkeypatch.setattr(f"{planes}._TURN_SECONDS", 600)
-    monkeypatch.setattr(f"{planes}._GROUPS_PER_WORKER", 1)
+    log = []
+    monkeypatch.setattr(groups, "_TURN_SECONDS", 600)
+    monkeypatch.setattr(groups, "_GROUPS_PER_WORKER", 1)
     grouped = fit("svm", x, y, {"tolerance": 1e-5}, log=log)
     assert len(log) == 45
-    monkeypatch.setattr(f"{planes}._TURN_SECONDS", 0)
-    monkeypatch.setattr(f"{planes}._GROUPS_PER_WORKER", 100)
+    monkeypatch.setattr(groups, "_TURN_SECONDS", 0)
+    monkeypatch.setattr(groups, "_GROUPS_PER_WORKER", 100)
     monkeypatch.setattr(KernelEvaluator, "small_panels", np.empty((0, 0, 0)))
     alone = fit("svm", x, y, {"tolerance": 1e-5})
     np.testing.assert_equal(grouped.model.arrays, alone.model.arrays)
@@ -91,8 +92,8 @@ def test_small_planes_are_the_same_in_groups_and_with_pauses(monkeypatch):
 
 
 def test_a_model_is_not_validated_until_every_plane_has_begun(monkeypatch):
-    monkeypatch.setattr("separatrix_server.learning.solvers.smo.groups._TURN_SECONDS", 0)
-    monkeypatch.setattr("separatrix_server.learning.solvers.smo.groups._GROUPS_PER_WORKER", 1)
+    monkeypatch.setattr(groups, "_TURN_SECONDS", 0)
+    monkeypatch.setattr(groups, "_GROUPS_PER_WORKER", 1)
     x, y = (part[:300] for part in load_digits(return_X_y=True))
     biases = [step.snapshot().arrays["bias"] for step in start("svm", x, y) if step.checkpoint]
     assert biases
@@ -115,7 +116,7 @@ def test_planes_can_pause_anywhere_and_move_to_other_processes(monkeypatch):
     x, y = MOONS[0], MOONS[1] + (MOONS[0][:, 0] > 1.5)
     params = {"multiclass": "ovr", "c": 10}
     local = fit("svm", x, y, params)
-    monkeypatch.setattr("separatrix_server.learning.solvers.smo.groups._TURN_SECONDS", 0)
+    monkeypatch.setattr(groups, "_TURN_SECONDS", 0)
     sent = fit("svm", x, y, params, executor=Courier())
     np.testing.assert_equal(sent.model.arrays, local.model.arrays)
 
@@ -173,7 +174,7 @@ def test_a_very_wide_column_does_not_drown_the_others(unit):
 
 def test_the_rbf_kernel_tells_close_timestamps_apart():
     x = [[1700000000], [1700000003]]
-    assert fit("svm", x, ["A", "B"]).model.decide(matrix(x)).labels.tolist() == [0, 1]
+    assert labels(fit("svm", x, ["A", "B"]).model, x).tolist() == [0, 1]
 
 
 def test_identical_rows_go_to_the_majority():

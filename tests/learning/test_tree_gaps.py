@@ -4,13 +4,9 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
-from tests.learning.fits import fit, matrix
+from tests.learning.fits import fit, labels, matrix
 
 LEARNERS = ["decision_tree", "random_forest", "gradient_boosting"]
-
-
-def labels(model, values):
-    return model.decide(matrix(np.array(values, float)[:, None])).labels.tolist()
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -19,7 +15,7 @@ def test_one_split_keeps_gaps_with_the_side_that_they_are_like(learner, gap_clas
     x = np.r_[np.arange(200.0), [np.nan] * 40]
     y = np.where(np.isnan(x), gap_class, x >= 100)
     model = fit(learner, x[:, None], y, {"max_depth": 1}).model
-    assert labels(model, [5, 195, np.nan]) == [0, 1, gap_class]
+    assert labels(model, [[5], [195], [np.nan]]).tolist() == [0, 1, gap_class]
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -27,7 +23,7 @@ def test_gap_or_not_keeps_values_beyond_training_with_the_values(learner):
     x = np.r_[np.arange(100.0), [np.nan] * 100]
     model = fit(learner, x[:, None], np.isnan(x), {"max_depth": 1}).model
     model.check(1, 2)
-    assert labels(model, [-1e300, 50, 1e300, np.nan]) == [0, 0, 0, 1]
+    assert labels(model, [[-1e300], [50], [1e300], [np.nan]]).tolist() == [0, 0, 0, 1]
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -35,7 +31,7 @@ def test_gap_or_not_keeps_values_beyond_training_with_the_values(learner):
 def test_a_gap_at_a_split_that_saw_none_follows_the_greater_weight(learner, cut, heavier):
     x = np.column_stack([np.arange(200.0), np.full(200, np.nan)])
     model = fit(learner, x, x[:, 0] >= cut, {"max_depth": 1}).model
-    assert model.decide(matrix([[np.nan, 0]])).labels.tolist() == [heavier]
+    assert labels(model, [[np.nan, 0]]).tolist() == [heavier]
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
@@ -65,9 +61,8 @@ def test_covers_are_the_training_weight_on_each_side_of_each_split(learner):
         while pending:
             split, rows = pending.pop()
             values = x[rows, trees.splits[split, 0]]
-            right = (values > trees.thresholds[split]) | np.isnan(values) & (
-                trees.gaps_right[split] == 1
-            )
+            gaps_right = np.isnan(values) & (trees.gaps_right[split] == 1)
+            right = (values > trees.thresholds[split]) | gaps_right
             sides = rows[~right], rows[right]
             expected = [weight[side].sum() * unit for side in sides]
             np.testing.assert_allclose(trees.covers[split], expected, rtol=1e-5)

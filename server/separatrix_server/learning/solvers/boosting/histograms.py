@@ -229,7 +229,7 @@ def try_feature(
         if _sweep(values, edges, left, leaf, rules, best):
             best["feature"], best["gaps_right"] = feature, 1 - gaps_left if gaps[1] else NO_GAPS
     if best["feature"] == feature:
-        best["bin"] = _safest_edge(values, best["bin"])
+        best["bin"] = _middle_edge(values, best["bin"])
     if is_listed(bins):
         _swap_zero_cell(cells, bins.zero_cells[feature], leaf)
 
@@ -293,8 +293,8 @@ def _sweep(
 
 
 @jit_inlined
-def _safest_edge(histogram: Array, edge: int) -> int:
-    """Any edge among the empty bins that follow is the same split, so take the middle one.
+def _middle_edge(histogram: Array, edge: int) -> int:
+    """The middle one of the edges that make the same split, since only empty bins part them.
 
     If only empty bins follow, the split is "gap or not", and every value has to go left.
     """

@@ -64,38 +64,37 @@ def _draw_features(offsets: Array, rules: Rules, state: int) -> int:
 
 @jit_unmanaged
 def find_splits(
-    work: Workspace, data: TrainingSet, rules: Rules, line: int, groups: slice, children: slice
+    work: Workspace, data: TrainingSet, rules: Rules, line: int, group: int, children: slice
 ) -> None:
-    """Make the histograms and candidate splits of some new leaves, in some groups of features."""
+    """Make the histograms and candidate splits of some new leaves, in one group of features."""
     bins, gradients = data.bins, Gradients(data.residuals[line], work.pairs)
     kept, small, large = len(work.histograms) - 1, work.new_leaves[0], work.new_leaves[1]
     at_root = large < 0
     # The larger child has its parent's number, and so its parent's histograms if they were kept.
     by_subtraction = 0 <= large < kept and is_splittable(work.leaves[large], rules)
-    for group in range(groups.start, groups.stop):
-        for child in range(children.start, min(children.stop, 1 if at_root else 2)):
-            number, best = work.new_leaves[child], work.candidates[child, group]
-            leaf, cells = work.leaves[number], work.histograms[min(number, kept)]
-            splittable = is_splittable(leaf, rules)
-            if child == 1 and by_subtraction:
-                parts = work.shard_histograms
-                if not len(parts):
-                    parts = work.histograms[min(small, kept) :][:1]
-                for part in range(len(parts)):
-                    histograms.subtract(cells, parts[part], bins, group)
-            elif (splittable or by_subtraction) and len(work.shard_histograms):
-                histograms.add_up(cells, work.shard_histograms, bins, group)
-            elif splittable or by_subtraction:
-                rows = work.order[shards.span_of(work, 0, SAMPLED, number)]
-                histograms.build(cells, bins, group, rows, gradients, rules)
-            # The root is split even for no gain. The gain may lie one level down, as in XOR, and
-            # a root that stayed a leaf would stay one in every later round.
-            best["reduction"], best["feature"] = -1.0 if at_root else _reduction(leaf, rules), -1
-            if splittable:
-                for feature in range(bins.group_starts[group], bins.group_starts[group + 1]):
-                    offset = work.offsets[child, feature]
-                    if offset >= 0:
-                        histograms.try_feature(cells, bins, feature, offset, leaf, rules, best)
+    for child in range(children.start, min(children.stop, 1 if at_root else 2)):
+        number, best = work.new_leaves[child], work.candidates[child, group]
+        leaf, cells = work.leaves[number], work.histograms[min(number, kept)]
+        splittable = is_splittable(leaf, rules)
+        if child == 1 and by_subtraction:
+            parts = work.shard_histograms
+            if not len(parts):
+                parts = work.histograms[min(small, kept) :][:1]
+            for part in range(len(parts)):
+                histograms.subtract(cells, parts[part], bins, group)
+        elif (splittable or by_subtraction) and len(work.shard_histograms):
+            histograms.add_up(cells, work.shard_histograms, bins, group)
+        elif splittable or by_subtraction:
+            rows = work.order[shards.span_of(work, 0, SAMPLED, number)]
+            histograms.build(cells, bins, group, rows, gradients, rules)
+        # The root is split even for no gain. The gain may lie one level down, as in XOR, and
+        # a root that stayed a leaf would stay one in every later round.
+        best["reduction"], best["feature"] = -1.0 if at_root else _reduction(leaf, rules), -1
+        if splittable:
+            for feature in range(bins.group_starts[group], bins.group_starts[group + 1]):
+                offset = work.offsets[child, feature]
+                if offset >= 0:
+                    histograms.try_feature(cells, bins, feature, offset, leaf, rules, best)
 
 
 @jit_unmanaged
@@ -168,7 +167,7 @@ def _weight(work: Workspace, leaf: int, data: TrainingSet, rules: Rules) -> floa
 
 @jit_inlined
 def _curvature(leaf: Record, rules: Rules) -> float:
-    """H + l2"""
+    """H + l2, the denominator of a leaf's Newton step."""
     return max(hessian_of(leaf["hessian_count"], rules), rules.min_hessian) + rules.l2
 
 

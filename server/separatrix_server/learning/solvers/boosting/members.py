@@ -33,26 +33,26 @@ class Members:
 
     def update(self) -> float:
         """Bring the residuals up to date with the scores, and return the training loss."""
-        return float(sum(in_threads(self._update, self._tasks)) / self._total)
+        return float(sum(in_threads(self._update_rows, self._tasks)) / self._total)
 
-    def _update(self, rows: slice) -> float:
+    def _update_rows(self, rows: slice) -> float:
         data = self.data
         arrays = data.scores, data.residuals, data.y, data.weights, data.learns
-        return _update(*arrays, rows, self._losses)
+        return _set_residuals(*arrays, rows, self._losses)
 
     def held_losses(self) -> Array:
         """The log loss of each held row, by the member that holds it."""
         return self._losses[self._plan.holders, self._plan.held]
 
     def held_probabilities(self) -> Array:
-        """(held rows, classes), each by the member that holds it."""
+        """The (held rows, classes) probabilities, each row's by the member that holds it."""
         by_member = self.data.scores.reshape(len(self._losses), -1, len(self.data.y))
         found = by_member[self._plan.holders, :, self._plan.held]
         return softmax(np.hstack([np.zeros_like(found), found]) if found.shape[1] == 1 else found)
 
 
 @jit_vectorised
-def _update(
+def _set_residuals(
     scores: Array,
     residuals: Array,
     y: Array,
@@ -66,7 +66,7 @@ def _update(
     for member in range(len(learns)):
         loss = losses[member, rows] if losses.size else np.empty(rows.stop - rows.start)
         if lines == 1:
-            _logistic(y[rows], scores[member, rows], residuals[member, rows], loss)
+            _set_binary_residuals(y[rows], scores[member, rows], residuals[member, rows], loss)
         else:
             for line in range(member * lines, (member + 1) * lines):
                 source, target = scores[line, rows], residuals[line, rows]
@@ -83,7 +83,7 @@ def _update(
 
 
 @jit_vectorised
-def _logistic(y: Array, scores: Array, residuals: Array, losses: Array) -> None:
+def _set_binary_residuals(y: Array, scores: Array, residuals: Array, losses: Array) -> None:
     """Set the residuals and losses of two classes, of which the first has the score 0."""
     for row in range(len(y)):
         score = scores[row]

@@ -6,7 +6,7 @@ Each step is cut into tasks, by shards of rows or by groups of features. Any thr
 task, and whichever ends a step's last task opens the next step. So no thread depends on another's
 having started, and all stay in compiled code from one split to the next.
 
-Waking a thread takes longer than most steps do, so one that has no task looks for the next step for
+Waking a thread takes longer than most steps do, so one that has no task polls for the next step for
 a moment. If none comes, as on a busy machine, all the threads return, and are called again.
 """
 
@@ -30,7 +30,7 @@ from separatrix_server.numerics.jit import jit_inlined, jit_unmanaged
 _KINDS = 5
 _FILL_ROOT, _FIND_SPLITS, _DIVIDE_ROWS, _ADD_TO_SCORES, _DONE = range(_KINDS)
 _STEP, _TASKS_ENDED, _PAUSED = range(3)  # the places in `Schedule.counters`
-_MOST_LOOKS = 1000  # for the next step: some tenths of a millisecond, or a few wakings
+_MOST_POLLS = 1000  # some tenths of a millisecond, or as long as a few wake-ups take
 
 
 class Schedule(NamedTuple):
@@ -112,7 +112,7 @@ def take_tasks(
 @jit_inlined
 def _wait_beyond(counters: Array, step: int) -> bool:
     """Say whether a later step has opened. If not, the other threads will return too."""
-    for _ in range(_MOST_LOOKS):
+    for _ in range(_MOST_POLLS):
         if atomics.read(counters, _PAUSED):
             break
         if atomics.read(counters, _STEP) > step:
@@ -143,12 +143,12 @@ def _run(
     else:
         child, group = divmod(task, work.candidates.shape[1])
         children = slice(child, child + 1 if len(work.shard_histograms) else 2)
-        leafwise.find_splits(work, data, rules, line, slice(group, group + 1), children)
+        leafwise.find_splits(work, data, rules, line, group, children)
 
 
 @jit_inlined
 def _work_of(work: Workspace, schedule: Schedule, kind: int, task: int) -> float:
-    """Roughly that of a whole step, going by one of its tasks."""
+    """Estimate the work of a whole step from one of its tasks."""
     shard = 0 if kind == _FIND_SPLITS else task
     rows = shards.span_of(work, shard, SAMPLED, 0 if kind == _FILL_ROOT else work.new_leaves[0])
     building: float = (rows.stop - rows.start) * len(work.ranges) * schedule.row_work

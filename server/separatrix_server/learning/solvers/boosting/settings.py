@@ -48,7 +48,7 @@ class Params:
 
 
 class Settings(NamedTuple):
-    """What a fit goes by. The defaults are the textbook's, as in scikit-learn's boosting."""
+    """The settings of one fit. The defaults are the textbook's, as in scikit-learn's boosting."""
 
     rounds: int = 100
     learning_rate: float = 0.1
@@ -84,7 +84,7 @@ def usual_leaf(rows: float, classes: int) -> int:
 def settle(
     params: Params, rows: int, classes: int, mean_weight: float = 1.0, features: int = 1
 ) -> Settings:
-    """The caller's parameters, and a value for each of the others."""
+    """Take the caller's parameters, and choose a value for each of the others."""
     given = {name: value for name, value in vars(params).items() if value is not None}
     is_fixed = params.rounds is not None or params.early_stopping is False
     if is_fixed or rows < _FEWEST_TUNED_ROWS:
@@ -100,13 +100,14 @@ def settle(
 
 
 def trees_per_round(classes: int) -> int:
-    """Of each member."""
+    """How many trees a round adds to each member."""
     return 1 if classes == 2 else classes
 
 
 def _tuned(rows: int, classes: int, mean_weight: float, features: int) -> Settings:
-    """More rows can bear larger trees and less randomness, and need longer steps to end in time.
+    """The settings of a tuned fit, before the caller's own are applied.
 
+    More rows can bear larger trees and less randomness, and need longer steps to end in time.
     The values for up to 30,000 rows come from some twenty trials on sixteen public tables, where
     nearby values did about as well. Those for more rows carry the trend on, and are round figures.
     """

@@ -113,7 +113,10 @@ def add_to_scores(work: Workspace, data: TrainingSet, out: Round, line: int, sha
 def _build_own_histograms(
     work: Workspace, data: TrainingSet, rules: Rules, line: int, shard: int, leaf: int
 ) -> None:
-    """A lone shard builds none: `leafwise` does, group by group, so that threads can share that."""
+    """Build the histograms of a shard's rows of a leaf, if there are several shards.
+
+    With one shard `leafwise` builds them, group by group, so that threads can share the work.
+    """
     if len(work.shard_histograms):
         rows = work.order[span_of(work, shard, SAMPLED, leaf)]
         cells, gradients = work.shard_histograms[shard], Gradients(data.residuals[line], work.pairs)

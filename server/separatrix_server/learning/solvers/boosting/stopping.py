@@ -25,7 +25,7 @@ class Plan(NamedTuple):
 
     @staticmethod
     def of(y: Array, weight: Array, splits: Sequence[Split], kept: int) -> "Plan":
-        """A member for each split."""
+        """The plan that has one member for each split."""
         learns = np.zeros((len(splits), len(y)), np.bool_)
         for member, split in enumerate(splits):
             learns[member, split.train] = True

@@ -8,4 +8,5 @@ Start with `descent`, the loop. It minimises an objective along a method's direc
     the Hessian         `curvature` has its forms, and `preconditioner` says when to measure one.
                         For the log loss, `hessian_cost` picks the form and `hessian_sample` sums it
     special cases       `row_space` for more columns than rows, and `summary` for updates
+    after a fit         `leave_one_out` estimates each row's answer by a fit without it
 """

@@ -27,6 +27,8 @@ class Curvature(ABC):
 
 
 class Diagonal(Curvature):
+    """The diagonal alone, which is the Jacobi preconditioner."""
+
     def solve(self, vector: Array) -> Array:
         return vector / self.diagonal
 
@@ -52,6 +54,8 @@ class BlockDiagonal(Curvature):
 
 
 class Full(Curvature):
+    """The whole matrix, which is factorised when it is first solved."""
+
     @cached_property
     def _factor(self) -> Cholesky:
         return damped_cholesky(self.of_loss, self.diagonal)

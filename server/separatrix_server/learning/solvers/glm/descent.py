@@ -35,7 +35,7 @@ def minimise(
     model: Callable[[Array], Model],
     shows_plane: bool = False,
 ) -> Work[tuple[Point, StopReason, dict[str, float]]]:
-    """Returns the last point, why it is the last, and its metrics.
+    """Descend from `start`, and return the last point, the stop reason and the metrics.
 
     `model` turns a θ into a snapshot. With `shows_plane`, events carry that model's one plane.
     """
@@ -92,7 +92,7 @@ def _line_search(
 
 
 def _better_of_double(single: Point, direction: Array) -> Work[Point]:
-    """That step, or twice it. An evaluation costs far less than the Hessian that it may save."""
+    """The better of that step and twice it. An evaluation costs far less than a new Hessian."""
     objective, theta = single.objective, single.theta + direction
     if single.value <= 0.1 * objective.total_weight:  # the rows are nearly separated
         return single

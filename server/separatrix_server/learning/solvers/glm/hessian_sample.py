@@ -58,7 +58,7 @@ class HessianSample(NamedTuple):
         return hessian.reshape(width * planes, -1)
 
     def full_with_rare_columns(self) -> Array:
-        """The same, with its diagonal raised where the sample missed over half of it.
+        """H, with its diagonal raised where the sample missed over half of it.
 
         A sample can miss every row of a rare column, whose step would then be huge. Correcting the
         other columns too would hide their collinearity.

@@ -25,18 +25,24 @@ _MOST_CORRECTION, _MOST_MEAN_LEVERAGE = 0.12, 0.25
 _MOST_CURVATURES = 2**20  # a round bound on the memory and time that the diagonal takes
 
 
-def _with_rivals(probabilities: Array) -> Array:
-    """By how much a class's curvature grows, from 1 to 2, since its rivals move against it."""
+def _softmax_coupling(probabilities: Array) -> Array:
+    """The factor, from 1 to 2, on each class's curvature when the other scores move against it.
+
+    It is 1 + Σ p(j)² / (1 - p(k))², over the classes j other than k.
+    """
     squares = probabilities**2
-    rivals = squares.sum(axis=1, keepdims=True) - squares
-    factors: Array = 1 + (rivals / np.maximum((1 - probabilities) ** 2, 1e-12)).clip(0, 1)
+    others = squares.sum(axis=1, keepdims=True) - squares
+    factors: Array = 1 + (others / np.maximum((1 - probabilities) ** 2, 1e-12)).clip(0, 1)
     return factors
 
 
 def left_out_probabilities(
     problem: Problem, model: Model, penalty: Penalty, rows: Array, x: Matrix
 ) -> Array | None:
-    """For a sample of the problem's rows, whose features are `x`. None if they would be unsound."""
+    """Estimate the leave-one-out probabilities of some of the problem's rows, with features `x`.
+
+    The result is None where the estimate cannot be trusted.
+    """
     planes = slice(1, 2) if problem.classes == 2 else slice(None)
     if x.shape[1] * problem.classes > _MOST_CURVATURES:
         return None
@@ -44,15 +50,16 @@ def left_out_probabilities(
     y, weight = problem.y[rows], problem.weight[rows, None]
     residuals = (weight * (probabilities - (y[:, None] == np.arange(problem.classes))))[:, planes]
     curvatures = (weight * probabilities * (1 - probabilities))[:, planes]
-    stiffness = curvatures if problem.classes == 2 else curvatures * _with_rivals(probabilities)
+    coupled = curvatures if problem.classes == 2 else curvatures * _softmax_coupling(probabilities)
     squares, scale = (x * x).astype(np.float64, copy=False), problem.weight.sum() / weight.sum()
-    diagonal = squares.T @ stiffness * scale + penalty.l2
+    diagonal = squares.T @ coupled * scale + penalty.l2
     inverse = np.divide(1, diagonal, np.zeros_like(diagonal), where=diagonal > 0)
     if penalty.l1:  # a weight that is held at 0 does not move
         inverse *= model.arrays["weights"].T != 0
-    reach, scores = squares @ inverse, np.log(np.maximum(probabilities, 1e-300))
-    scores[:, planes] += residuals * reach
-    leverages = (curvatures * reach).sum(axis=1)
+    variances = squares @ inverse  # of the scores: xᵀ H⁻¹ x
+    scores = np.log(np.maximum(probabilities, 1e-300))
+    scores[:, planes] += residuals * variances
+    leverages = (curvatures * variances).sum(axis=1)
     correction = np.mean(probabilities.argmax(axis=1) == y) - np.mean(scores.argmax(axis=1) == y)
     is_sound = correction <= _MOST_CORRECTION and leverages.mean() <= _MOST_MEAN_LEVERAGE
     return softmax(scores) if is_sound and np.isfinite(scores).all() else None

@@ -60,6 +60,8 @@ class EarlierLoss(NamedTuple):
 
 
 class LogLoss(Objective):
+    """The log loss of a problem's rows and, in an update, the stand-in for the earlier rows."""
+
     def __init__(
         self,
         problem: Problem,

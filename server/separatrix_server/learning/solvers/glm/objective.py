@@ -17,6 +17,8 @@ from separatrix_server.numerics.arrays import Array
 
 
 class Penalty(NamedTuple):
+    """The factors l1 and l2 of the equation above."""
+
     l1: float
     l2: float
 

@@ -27,6 +27,8 @@ _BLOCK_VALUES = 1 << 17  # that are centred at once: 1 MB, a round figure for th
 
 
 class OrdinalLoss(Objective):
+    """The loss above, summed over a problem's rows."""
+
     def __init__(self, problem: Problem, penalty: Penalty, centre: Array, counts: Array) -> None:
         """`counts` (classes,) is the summed weight of each class."""
         super().__init__(penalty, len(centre), len(centre) + problem.classes - 1, problem.weight)
@@ -78,7 +80,7 @@ def _loss_of(centre: Array, theta: Array, chunk: Chunk) -> tuple[float, Array]:
 
 
 def _hessian_of(centre: Array, theta: Array, full: bool, chunk: Chunk) -> Array:
-    """Their Hessian or its diagonal, from its blocks: of w, of t, and between the two."""
+    """The Hessian of the softplus terms, or its diagonal. Its blocks are of w, of t, and mixed."""
     features, thresholds = len(centre), theta[len(centre) :].copy()
     of_t, mixed = np.zeros(len(thresholds)), np.zeros((len(thresholds), features))
     of_w = np.zeros((features, features) if full else features)

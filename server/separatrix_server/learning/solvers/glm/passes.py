@@ -111,7 +111,7 @@ def _differentiate_plane(scores: Array, terms: _Terms, start: int, stop: int) ->
 
 @jit_vectorised
 def _differentiate_softmax(scores: Array, terms: _Terms, start: int, stop: int) -> float:
-    """The same for (classes, rows) scores: the derivatives are p - [class is y], and p (1 - p)."""
+    """As `_differentiate_plane`, for (classes, rows) scores: p - [class is y], or p (1 - p)."""
     y, weight, loss = terms.y[start:stop], terms.weight[start:stop], 0.0
     losses, diagonal = np.empty(len(y)), terms.kind == LOG_LOSS_DIAGONAL
     cross_entropy(scores, y, slice(0, len(y)), losses)

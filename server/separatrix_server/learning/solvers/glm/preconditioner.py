@@ -57,7 +57,7 @@ class Preconditioner:
         return curvature
 
     def solve(self, vector: Array) -> Array:
-        """H⁻¹ vector"""
+        """H⁻¹ vector, less any part that cannot change the model's answers."""
         assert self.curvature is not None
         return self._objective.without_redundancy(self.curvature.solve(vector))
 

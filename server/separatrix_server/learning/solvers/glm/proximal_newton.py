@@ -22,6 +22,7 @@ _MOST_TURNS, _SWEEPS_IN_A_TURN, _LEAST_GAIN_SHARE = 100, 10, 1e-6
 
 
 def proximal_step(curvature: Full, point: Point) -> Work[Array]:
+    """Solve the lasso problem above for d."""
     hessian = curvature.of_loss.copy()
     np.fill_diagonal(hessian, curvature.diagonal)
     l1 = point.objective.penalty.l1 * point.objective.penalised

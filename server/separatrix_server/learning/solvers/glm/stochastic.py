@@ -27,7 +27,7 @@ _MOST_BATCH_VALUES = 1 << 20  # bounds the copy that a batch is
 
 
 class StochasticDescent(FirstOrder):
-    """The direction is where an epoch ends. The rate rises if the line search took all of it."""
+    """SVRG, whose direction is the move of one epoch. The rate rises if all of that is accepted."""
 
     objective: LogLoss
     stops_at_zero = False

@@ -28,6 +28,8 @@ _SEPARATED_NOTE = (
 
 
 class Stopping(NamedTuple):
+    """The stopping rule of one descent."""
+
     tolerance: float | None  # the goal as a share of f; None for the default
     max_iterations: int
     may_separate: bool  # nothing but the rows holds the weights back

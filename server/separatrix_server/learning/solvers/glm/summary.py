@@ -33,7 +33,7 @@ _MOST_SYNTHETIC_VALUES, _MOST_SYNTHETIC_PAIRS = 1 << 18, 32
 
 
 class Summary(NamedTuple):
-    """The arrays that are stored beside the weights. All but the first cover those columns only."""
+    """The arrays that are stored beside the weights. They cover only the listed columns."""
 
     columns: Array  # increasing indices
     centre: Array  # (columns,) about which θ and H are taken: the first fit's mean
@@ -62,14 +62,14 @@ class Summary(NamedTuple):
 
     @property
     def arrays(self) -> dict[str, Array]:
-        """A full H is most of a small model, so only its triangle is stored."""
+        """What a model stores. A full H is most of a small model, so only its triangle is kept."""
         hessian = self.curvature
         full = hessian.ndim == 2 and len(hessian) <= MOST_STORED_FULL
         stored = lapack.dtrttp(hessian.T)[0] if full else diagonal_of(hessian)
         return self._asdict() | {"curvature": stored}
 
     def widened(self, columns: Array) -> "Summary":
-        """The same over more columns. The new ones were all zero in the earlier rows."""
+        """The summary over more columns. The new ones were all zero in the earlier rows."""
         if len(columns) == len(self.columns):
             return self
         places = np.searchsorted(columns, self.columns)
@@ -126,7 +126,7 @@ class Summary(NamedTuple):
 
 
 def _with_new_classes(loss: EarlierLoss, positions: Array, classes: int) -> EarlierLoss:
-    """The same quadratic over one plane for each class. A lone plane is the difference of two."""
+    """Rewrite the quadratic with a plane for each class. A lone plane is the difference of two."""
     old_planes = np.eye(classes)[positions]  # (planes, classes): each in terms of the new planes
     if len(positions) == 2:
         old_planes = np.diff(old_planes, axis=0)

@@ -37,7 +37,7 @@ from separatrix_server.numerics.threads import in_threads
 _STEP_WORK = 2e8  # products between returns to Python
 _AHEAD = 4  # rows between a prefetch and its use
 _RHO = 0.05  # of the mean |x - centre|². More meets the constraint sooner, but shortens every move
-_FIRM_SLACK = 0.2  # a row at a bound and this far from the margin is left out of the next step
+_SHRINKING_SLACK = 0.2  # a row at a bound and this far from the margin is left out of the next step
 # The columns of a row's record, which fills one cache line.
 _ALPHA, _SIGN, _COST, _DOT_CENTRE, _NORM, _ROW, _RECORD = 0, 1, 2, 3, 4, 5, 8
 
@@ -50,7 +50,7 @@ def _fill_norms(x: RowView, centre: Array, centre_norm: float, start: int, out: 
 
 
 def centred_norms(x: Matrix, centre: Array) -> Array:
-    """(rows, 2): each x · centre, and the |x - centre|² that follows. Every plane needs both."""
+    """The (rows, 2) values of x · centre and |x - centre|², which all the planes share."""
     view, norm, out = row_view(x), float(centre @ centre), np.empty((x.shape[0], 2))
     pieces = thread_pieces(x, len(out), 8)
     in_threads(lambda piece: _fill_norms(view, centre, norm, piece.start, out[piece]), pieces)
@@ -70,6 +70,8 @@ class _Sums(NamedTuple):
 
 
 class _Settings(NamedTuple):
+    """What stays fixed during one call of `_descend`."""
+
     squared: bool
     centre_norm: float  # |centre|²
     rho: float
@@ -79,15 +81,21 @@ class _Settings(NamedTuple):
 
 @jit
 def _descend(
-    x: RowView, records: Array, active: Array, u: Array, sums: _Sums, how: _Settings, random: int
+    x: RowView,
+    records: Array,
+    active: Array,
+    u: Array,
+    sums: _Sums,
+    settings: _Settings,
+    random: int,
 ) -> tuple[_Sums, int, int]:
     """Pass over ever fewer rows, until the gaps that they show on the way sum to the goal.
 
     Returns the new sums, the number of visits and the generator's state.
     """
     signed_alpha, u_dot_centre, multiplier, total_alpha = sums
-    squared, centre_norm, rho, goal, most_visits = how
-    count, visits, firm = len(active), 0, np.inf  # firm: the steepest slope of the last pass
+    squared, centre_norm, rho, goal, most_visits = settings
+    count, visits, last_steepest = len(active), 0, np.inf
     while visits < most_visits and count:
         random = shuffle(active, count, random)
         kept, gap, steepest = 0, 0.0, 0.0
@@ -104,7 +112,9 @@ def _descend(
             slack = 1 - sign * margin
             ridge, limit = (0.5 / cost, np.inf) if squared else (0.0, cost)
             slope, hinge = slack - ridge * alpha, max(slack, 0.0)
-            if (alpha == 0 and slope < -firm) or (alpha == limit and slope > firm):
+            if (alpha == 0 and slope < -last_steepest) or (
+                alpha == limit and slope > last_steepest
+            ):
                 continue  # shrinking: it presses on its bound harder than any row of the last pass
             active[kept] = i
             kept += 1
@@ -121,7 +131,7 @@ def _descend(
                 u_dot_centre += step * dot_centre
                 total_alpha += moved - alpha
         visits += count + 8  # a pass has a fixed cost too
-        count, firm = kept, steepest
+        count, last_steepest = kept, steepest
         if gap + rho * signed_alpha * signed_alpha <= goal * total_alpha / 2:
             break
         multiplier += rho * signed_alpha
@@ -156,7 +166,7 @@ class Descent(NamedTuple):
     def step(self, problem: HingeProblem, most_visits: float) -> tuple["Descent", float]:
         """Descend, and then measure the true gap on all the rows. Returns the work too."""
         records, u, gap = self.records.copy(), self.u.copy(), min(1.0, self.bounds.gap)
-        how = _Settings(
+        settings = _Settings(
             problem.squared,
             centre_norm=float(problem.centre @ problem.centre),
             rho=_RHO * float(records[:, _NORM].mean()) or 1.0,
@@ -165,15 +175,17 @@ class Descent(NamedTuple):
             most_visits=float(min(most_visits, _STEP_WORK / problem.row_work)),
         )
         sums, visits, random = _descend(
-            row_view(problem.x), records, self.active.copy(), u, self.sums, how, self.random
+            row_view(problem.x), records, self.active.copy(), u, self.sums, settings, self.random
         )
-        beta, alpha = sums.multiplier + how.rho * sums.signed_alpha, records[:, _ALPHA].copy()
+        beta, alpha = sums.multiplier + settings.rho * sums.signed_alpha, records[:, _ALPHA].copy()
         theta = np.append(u - sums.signed_alpha * problem.centre, beta)
         slack = problem.slack(theta)
         bounds = Bounds(theta, problem.objective(theta, slack), problem.dual(alpha)[0])
-        firm = np.where(slack > 0, alpha == problem.cost, alpha == 0) & (abs(slack) > _FIRM_SLACK)
+        shrunk = np.where(slack > 0, alpha == problem.cost, alpha == 0) & (
+            abs(slack) > _SHRINKING_SLACK
+        )
         visits += 2 * len(records)
         state = Descent(
-            bounds, records, np.flatnonzero(~firm), u, sums, random, self.visits + visits
+            bounds, records, np.flatnonzero(~shrunk), u, sums, random, self.visits + visits
         )
         return state, visits * problem.row_work

@@ -65,6 +65,8 @@ def _class_sums(
 
 
 class HingeProblem(NamedTuple):
+    """The terms of one plane's objective."""
+
     x: Matrix
     centre: Array  # (features,) it is never subtracted from x itself, which may be sparse
     variance: Array  # (features,) roughly

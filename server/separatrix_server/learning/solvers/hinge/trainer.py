@@ -56,7 +56,7 @@ class Trainer:
     """The state of one plane's fit: its solver and its best bounds."""
 
     def __init__(self, plane: Plane, parent: Array | None, parent_curvature: float) -> None:
-        """In an update, `parent` is the parent's weights and bias, beside its `bias_curvature`."""
+        """In an update, `parent` is the parent's weights and bias, with its `bias_curvature`."""
         self.plane, self._parent = plane, parent
         self._curvature = parent_curvature  # and that of its own rows too, once it has finished
         self.stop_reason: StopReason | None = None
@@ -85,7 +85,7 @@ class Trainer:
         if not self.plane.row_count(setup.y):  # an update that lacks both its classes
             self.stop_reason = "converged"
             return
-        problem = self._pose(setup)
+        problem = self._problem(setup)
         solver = self._solver or self._first_solver(setup, problem)
         while self.stop_reason is None:
             before = solver.bounds
@@ -96,7 +96,7 @@ class Trainer:
                 self._curvature, self._solver = self.bias_curvature(setup), None
             yield reports, work / _TURN_WORK
 
-    def _pose(self, setup: Setup) -> HingeProblem:
+    def _problem(self, setup: Setup) -> HingeProblem:
         rows = self.plane.rows(setup.y)
         problem = HingeProblem(
             x=setup.x,

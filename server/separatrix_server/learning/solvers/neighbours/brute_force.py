@@ -138,6 +138,8 @@ def _search_sparse(
 
 
 class DenseSearch:
+    """Searches dense rows, with bounds for a band of queries from one matrix product."""
+
     def __init__(self, x: Array, voters: Voters) -> None:
         self._x, self._voters = x, voters
         self._embedding = BoundEmbedding(x, voters.scale, voters.k)
@@ -156,6 +158,8 @@ class DenseSearch:
 
 
 class SparseSearch:
+    """Searches sparse rows, with bounds from their inverted index."""
+
     def __init__(self, x: csr_array, voters: Voters) -> None:
         self._index, self._voters = SparseIndex.of(x), voters
 

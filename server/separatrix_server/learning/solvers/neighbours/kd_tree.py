@@ -125,7 +125,7 @@ class _Tree(NamedTuple):
 
 @jit
 def _box_distance(queries: Array, query: int, boxes: Array, node: int, scale: float) -> float:
-    """Squared, and rounded in the same steps as a row's, so never above that of a row inside."""
+    """The squared distance to a node's box. It rounds as a row's does, so none inside is nearer."""
     total = 0.0
     for feature in range(queries.shape[1]):
         value = queries[query, feature]

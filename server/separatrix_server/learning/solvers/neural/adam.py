@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix_server.learning.solvers.neural.backpropagation import (
-    Pass,
+    Scratch,
     add_gradient,
     backpropagate,
     share_of,
@@ -40,6 +40,8 @@ _LEAST_GATE = 0.02  # a round figure; from 0, the weights of an input could neve
 
 
 class Rules(NamedTuple):
+    """The settings of one network's training."""
+
     batch: int  # rows
     penalty: float  # the factor of the weights in the gradient
     dropout: float  # the chance that a hidden unit is 0 for a row (Srivastava and others, 2014)
@@ -50,6 +52,8 @@ class Rules(NamedTuple):
 
 
 class Adam(NamedTuple):
+    """The optimiser's state. The open batch is the one whose gradient is being summed."""
+
     rules: Rules
     gradient: Array  # of the open batch, laid out as `Layers.values`
     means: Array  # m, likewise
@@ -57,7 +61,7 @@ class Adam(NamedTuple):
     progress: Array  # one _PROGRESS record
     rare: Array  # (inputs,) begins with the rare inputs of the open batch
     is_listed: Array  # (inputs,) whether each is among those
-    kept: Array  # uint8: the sequence of dropout's masks, or empty
+    masks: Array  # uint8: the sequence of dropout's masks, or empty
     gates: Array  # (common inputs, 3): each one's gate, with its m and v
 
     @staticmethod
@@ -76,8 +80,8 @@ class Adam(NamedTuple):
         )
 
 
-class Chunk(NamedTuple):
-    """Some rows of an epoch."""
+class ScaledRows(NamedTuple):
+    """One chunk of an epoch's rows, as the network takes them."""
 
     x: Inputs
     y: Array
@@ -86,15 +90,15 @@ class Chunk(NamedTuple):
 
 
 @jit
-def learn(layers: Layers, adam: Adam, room: Pass, chunk: Chunk, rate: float) -> float:
+def learn(layers: Layers, adam: Adam, scratch: Scratch, chunk: ScaledRows, rate: float) -> float:
     """Go through some rows, stepping after each full batch. Return their weighted loss."""
     (x, y, weight, ends_epoch), first, loss = chunk, 0, 0.0
     # With literals here, numba would compile the callees once more.
     part, parts = int(np.int64(0)), int(np.int64(1))
     while first < len(y):
-        end, kept, is_last = next_pass(adam, x, first, ends_epoch)
-        loss += backpropagate(layers, room, x, first, y[first:end], weight[first:end], kept)
-        add_gradient(layers, room, x, (first, end), adam.gradient, part, parts)
+        end, mask, is_last = next_pass(adam, x, first, ends_epoch)
+        loss += backpropagate(layers, scratch, x, first, y[first:end], weight[first:end], mask)
+        add_gradient(layers, scratch, x, (first, end), adam.gradient, part, parts)
         if is_last:
             step(layers, adam, rate, part, parts)
         first = end
@@ -119,7 +123,7 @@ def next_pass(adam: Adam, x: Inputs, first: int, ends_epoch: bool) -> tuple[int,
     if is_last := progress["rows"] == adam.rules.batch or (ends_epoch and end == count):
         progress["rows"] = 0
     progress["random"], start = draw(progress["random"], _MASK_STARTS)
-    return end, adam.kept[start:], is_last
+    return end, adam.masks[start:], is_last
 
 
 @jit

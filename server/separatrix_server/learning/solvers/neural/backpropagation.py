@@ -24,8 +24,8 @@ from separatrix_server.numerics.products import add_scaled, product
 from separatrix_server.numerics.softmax import cross_entropy
 
 
-class Pass(NamedTuple):
-    """The room to take up to PASS_ROWS rows forward and back."""
+class Scratch(NamedTuple):
+    """The arrays that take up to PASS_ROWS rows forward and back."""
 
     activations: Array
     deltas: Array  # laid out as `activations`
@@ -34,8 +34,8 @@ class Pass(NamedTuple):
     losses: Array  # (PASS_ROWS,)
 
     @staticmethod
-    def empty(layers: Layers, classes: int, batch: int) -> "Pass":
-        return Pass(
+    def empty(layers: Layers, classes: int, batch: int) -> "Scratch":
+        return Scratch(
             layers.empty_activations(batch),
             layers.empty_activations(batch),
             np.empty(np.diff(layers.offsets)[1:].max(initial=0), np.float32),
@@ -46,13 +46,13 @@ class Pass(NamedTuple):
 
 @jit
 def backpropagate(
-    layers: Layers, room: Pass, x: Inputs, first: int, y: Array, weight: Array, kept: Array
+    layers: Layers, scratch: Scratch, x: Inputs, first: int, y: Array, weight: Array, mask: Array
 ) -> float:
     """Find every δ of len(y) rows of `x`, from `first` on. Return their weighted loss."""
-    forward(layers, x, first, len(y), room.activations, kept)
-    loss = _last_deltas(layers, room, y, weight)
-    for layer in range(len(room.deltas) - 1, 0, -1):
-        _earlier_deltas(layers, room, layer, len(y))
+    forward(layers, x, first, len(y), scratch.activations, mask)
+    loss = _last_deltas(layers, scratch, y, weight)
+    for layer in range(len(scratch.deltas) - 1, 0, -1):
+        _earlier_deltas(layers, scratch, layer, len(y))
     return loss
 
 
@@ -67,7 +67,7 @@ def share_of(count: int, part: int, parts: int) -> tuple[int, int]:
 @jit
 def add_gradient(
     layers: Layers,
-    room: Pass,
+    scratch: Scratch,
     x: Inputs,
     rows: tuple[int, int],
     gradient: Array,
@@ -76,11 +76,11 @@ def add_gradient(
 ) -> None:
     """Add a pass's gradient, for one part of each layer's inputs. Part 0 has the biases too."""
     count, rare = rows[1] - rows[0], x.rare
-    for layer in range(len(room.deltas)):
+    for layer in range(len(scratch.deltas)):
         out = layer_matrix(gradient, layers, layer)
-        deltas = layer_rows(room.deltas, layers, layer, count)
+        deltas = layer_rows(scratch.deltas, layers, layer, count)
         if layer:
-            source = layer_rows(room.activations, layers, layer - 1, count)
+            source = layer_rows(scratch.activations, layers, layer - 1, count)
         else:
             source = x.common[rows[0] : rows[1]]
         transposed, (start, end) = source.T, share_of(source.shape[1], part, parts)
@@ -97,37 +97,37 @@ def add_gradient(
 
 
 @jit
-def _last_deltas(layers: Layers, room: Pass, y: Array, weight: Array) -> float:
+def _last_deltas(layers: Layers, scratch: Scratch, y: Array, weight: Array) -> float:
     """Find the last layer's δ from its scores, and return the weighted loss."""
-    rows, last, p = len(y), len(room.deltas) - 1, room.probabilities
-    scores = layer_rows(room.activations, layers, last, rows)
+    rows, last, p = len(y), len(scratch.deltas) - 1, scratch.probabilities
+    scores = layer_rows(scratch.activations, layers, last, rows)
     for label in range(len(p)):
         for row in range(rows):
             p[label, row] = scores[row, label]
-    cross_entropy(p, y, slice(0, rows), room.losses)
-    deltas, loss = layer_rows(room.deltas, layers, last, rows), 0.0
+    cross_entropy(p, y, slice(0, rows), scratch.losses)
+    deltas, loss = layer_rows(scratch.deltas, layers, last, rows), 0.0
     for row in range(rows):
         p[y[row], row] -= 1
         for label in range(deltas.shape[1]):
             deltas[row, label] = p[label, row] * weight[row] if label < len(p) else 0.0
-        loss += weight[row] * room.losses[row]
+        loss += weight[row] * scratch.losses[row]
     return loss
 
 
 @jit
-def _earlier_deltas(layers: Layers, room: Pass, layer: int, rows: int) -> None:
+def _earlier_deltas(layers: Layers, scratch: Scratch, layer: int, rows: int) -> None:
     """Find δ(layer - 1) from δ(layer)."""
     weights = layer_matrix(layers.values, layers, layer)
-    out = layer_rows(room.deltas, layers, layer - 1, rows)
+    out = layer_rows(scratch.deltas, layers, layer - 1, rows)
     inputs, units = out.shape[1], weights.shape[1]
-    transposed = room.transposed[: units * inputs].reshape(units, inputs)
+    transposed = scratch.transposed[: units * inputs].reshape(units, inputs)
     for unit in range(units):
         for i in range(inputs):
             transposed[unit, i] = weights[i, unit]
-    deltas, a, one = room.deltas[layer - 1], room.activations[layer - 1], np.float32(1)
+    deltas, a, one = scratch.deltas[layer - 1], scratch.activations[layer - 1], np.float32(1)
     for i in range(out.size):
         deltas[i] = 0
-    product(layer_rows(room.deltas, layers, layer, rows), transposed, out, out)
+    product(layer_rows(scratch.deltas, layers, layer, rows), transposed, out, out)
     for i in range(out.size):
         slope = one - a[i] * a[i] if layers.tanh else one
         deltas[i] *= slope * np.float32(a[i] != 0)  # 0 if ReLU is off, or the unit dropped out

@@ -62,6 +62,8 @@ class DerivedInputs(NamedTuple):
 
 
 class Inputs(NamedTuple):
+    """A block of rows, as the first layer reads them."""
+
     common: Array  # (rows, common inputs) float32
     rare: SparseRows  # float32 values, whose columns are the numbers of inputs
 

@@ -24,7 +24,7 @@ _LANES = lanes(np.float32)
 
 
 class Layers(NamedTuple):
-    """Each layer is padded to whole cache lines of units, whose weights are zero and stay so."""
+    """The weights of all the layers, each padded to whole cache lines with units that stay 0."""
 
     values: Array  # float32: each layer's (inputs + 1, units) matrix, whose last row is its bias
     offsets: Array  # (layers + 1,) where each begins
@@ -33,7 +33,7 @@ class Layers(NamedTuple):
 
     @staticmethod
     def zeros(sizes: Sequence[int], activation: str) -> "Layers":
-        """`sizes` has the number of inputs, and then each layer's units."""
+        """Layers of zeros. `sizes` has the number of inputs, and then each layer's units."""
         widths = padded(sizes)
         offsets = np.cumsum([0, *((inputs + 1) * units for inputs, units in pairwise(widths))])
         values = np.zeros(offsets[-1], np.float32)
@@ -89,6 +89,7 @@ class Layers(NamedTuple):
 
 
 def padded(sizes: Sequence[int]) -> list[int]:
+    """The sizes, with each layer's units rounded up to whole cache lines."""
     return [sizes[0], *(-(-units // _LANES) * _LANES for units in sizes[1:])]
 
 
@@ -119,11 +120,11 @@ def _activate(values: Array, tanh: bool) -> None:
 
 @jit
 def forward(
-    layers: Layers, x: Inputs, first: int, rows: int, activations: Array, kept: Array
+    layers: Layers, x: Inputs, first: int, rows: int, activations: Array, mask: Array
 ) -> None:
     """Fill every layer's activations for up to PASS_ROWS rows of `x`, from `first` on.
 
-    `kept` is empty, or has a 0 for each activation that drops out and a 1 for each other.
+    `mask` is empty, or has a 0 for each activation that drops out and a 1 for each other.
     """
     source, rare = x.common[first : first + rows], x.rare
     for layer in range(len(activations)):
@@ -134,10 +135,10 @@ def forward(
             for at in range(rare.starts[first + row], rare.starts[first + row + 1]):
                 add_scaled(out[row], weights[rare.columns[at]], rare.values[at])
         if layer < len(activations) - 1:
-            hidden, mask = activations[layer][: out.size], kept[layer * activations.shape[1] :]
+            hidden, kept = activations[layer][: out.size], mask[layer * activations.shape[1] :]
             _activate(hidden, layers.tanh)
-            for unit in range(min(len(hidden), len(mask))):
-                hidden[unit] *= np.float32(mask[unit])
+            for unit in range(min(len(hidden), len(kept))):
+                hidden[unit] *= np.float32(kept[unit])
         source = out
 
 

@@ -15,7 +15,7 @@ from separatrix_server.learning.solvers.neural.trainer import Trainer
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.numerics.softmax import cross_entropy
 
-# Round figures, set by hand. The loss has levelled off when this many epochs, and steps, have not
+# Round figures. The loss has levelled off when this many epochs, and steps, have not
 # taken this share off it. More patience gives a lower training loss, and a longer fit.
 _PATIENCE_EPOCHS, _PATIENCE_STEPS, _PROGRESS = 5, 20, 0.01
 _DROPS, _DROP_FACTOR = 3, 3
@@ -28,9 +28,9 @@ _RECENCY = 4
 # network underfits, and its dropout is multiplied by the factor. That took a third off the log loss
 # on the Letter data, and left that of noisy tables as it was. 1.15 and 1.3 did about equally well.
 _UNDERFIT, _DROPOUT_FACTOR = 1.2, 0.8
-# The scores are softened by whichever of these factors is best for the held rows.
-# Otherwise a network that is learning, but is too sure, would seem to get worse. That is no
-# matter on most tables, but took 15% off the loss with a category of 100,000 values of 4 rows each.
+# Temperature scaling: the scores are softened by whichever of these factors suits the held rows.
+# Otherwise a network that is learning, but is too sure, would seem to get worse. It changes little
+# on most tables, but took 15% off the loss with a category of 100,000 values of 4 rows each.
 _CONFIDENCES = (1.0, 0.85, 0.7, 0.55, 0.4, 0.25)
 _AVERAGES_IN_AN_EPOCH = 8  # a round figure. Each reads every weight, those of rare inputs too
 
@@ -46,7 +46,7 @@ class Schedule(Protocol):
         """Train for an epoch, and yield True at each pause in it."""
 
     def weights(self) -> Array:
-        """Those that it keeps, as `Trainer.weights` gives them."""
+        """The weights that it keeps, as `Trainer.weights` gives them."""
 
 
 class ReduceOnPlateau:

@@ -32,6 +32,7 @@ _SAMPLED_ROWS, _SAMPLED_VALUES = 10_000, 1 << 22  # the most that contrasts and 
 
 
 def table_scaler(x: Matrix, weight: Array, schema: Schema) -> Scaler:
+    """Fit the scaling of a table, and the contrasts and pieces that are derived from it."""
     scaling, numbers = _scaling(x, weight, schema)
     common = len(scaling.centers)
     count = min(len(weight), _SAMPLED_ROWS, 1 + _SAMPLED_VALUES // max(1, common))
@@ -83,9 +84,8 @@ def _contrasts(scores: Array, weight: Array) -> Array:
     may tell the most. It is so small that gradient descent would take many epochs to find it.
     """
     (rows, numbers), (least, most), none = scores.shape, _VARIANCES, np.zeros((0, 1))
-    if (
-        not 1 < numbers <= min(_MOST_MIXED, rows // 5)
-    ):  # with fewer rows, small variances are chance
+    # With fewer than five rows for each number, small variances are chance.
+    if not 1 < numbers <= min(_MOST_MIXED, rows // 5):
         return none
     distances = np.abs(scores).max(axis=1)
     for _ in range(2):  # outliers are left out: first those in a column, then those in a component

@@ -9,14 +9,14 @@ import numpy as np
 from separatrix_server.learning.contract import Problem
 from separatrix_server.learning.solvers.neural.adam import (
     Adam,
-    Chunk,
     Rules,
+    ScaledRows,
     learn,
     next_pass,
     step,
 )
 from separatrix_server.learning.solvers.neural.backpropagation import (
-    Pass,
+    Scratch,
     add_gradient,
     backpropagate,
 )
@@ -46,7 +46,7 @@ def prior_scores(problem: Problem) -> Array:
 
 
 class Trainer:
-    """Rows are made into inputs a chunk at a time, so `x` is never copied."""
+    """Trains one network. It scales the rows a chunk at a time, so `x` is never copied."""
 
     def __init__(
         self,
@@ -68,7 +68,9 @@ class Trainer:
         passes = min(-(-rules.batch // PASS_ROWS), MOST_PASSES)
         self._most_threads = max(1, min(work * rules.batch // _THREAD_WORK, passes))
         passes = passes if self._most_threads > 1 else 1
-        self._rooms = [Pass.empty(layers, problem.classes, rules.batch) for _ in range(passes)]
+        self._scratches = [
+            Scratch.empty(layers, problem.classes, rules.batch) for _ in range(passes)
+        ]
         work *= 1 + 20 // rules.batch  # a step of Adam costs as much as some twenty rows
         values = row_length(problem.x) + scaler.common
         size = max(1, min(_CHUNK_VALUES // values, _CHUNK_WORK // work))
@@ -79,11 +81,11 @@ class Trainer:
         # Rows that are one batch need no shuffling. Scaling them once saves a third on Iris.
         self._only_batch = self._chunk(rows, True) if self.steps == self.chunks == 1 else None
 
-    def _chunk(self, rows: Array, ends_epoch: bool) -> Chunk:
+    def _chunk(self, rows: Array, ends_epoch: bool) -> ScaledRows:
         problem = self._problem
         x = self.scaler.inputs(as_matrix(problem.x[rows]))
         y = read_only(problem.y[rows])
-        return Chunk(x, y, problem.weight[rows] / self._mean_weight / self._batch, ends_epoch)
+        return ScaledRows(x, y, problem.weight[rows] / self._mean_weight / self._batch, ends_epoch)
 
     def epoch(self, rate: float) -> Iterator[bool]:
         """Make one pass over the shuffled rows, and yield True between its chunks."""
@@ -96,7 +98,7 @@ class Trainer:
             if (threads := min(self._most_threads, thread_count())) > 1:
                 loss += self._learn_in_threads(chunk, rate, threads)
             else:
-                loss += learn(self.layers, self._adam, self._rooms[0], chunk, rate)
+                loss += learn(self.layers, self._adam, self._scratches[0], chunk, rate)
         self.loss = loss * self._batch / count
 
     def weights(self) -> Array:
@@ -106,47 +108,49 @@ class Trainer:
         return values
 
     def lower_dropout(self, factor: float) -> None:
-        """Multiply it by the factor, if the rules allow. A layer's expected sums stay the same."""
+        """Multiply the dropout by the factor, if the rules allow. Expected sums stay the same."""
         if self._adam.rules.dropout_may_fall:
             kept, self._dropout = 1 - self._dropout, self._dropout * factor
             self._scale_hidden_outputs(self.layers.values, kept / (1 - self._dropout))
             self._draw_masks()
 
     def _draw_masks(self) -> None:
-        kept = self._adam.kept
-        kept[:] = self._random.random(len(kept), np.float32) >= self._dropout
+        masks = self._adam.masks
+        masks[:] = self._random.random(len(masks), np.float32) >= self._dropout
 
     def _scale_hidden_outputs(self, values: Array, factor: float) -> None:
         offsets, widths = self.layers.offsets, self.layers.widths
         for layer in range(1, len(widths) - 1):
             values[offsets[layer] : offsets[layer + 1] - widths[layer + 1]] *= factor
 
-    def _learn_in_threads(self, chunk: Chunk, rate: float, threads: int) -> float:
-        """As `learn`, to the bit. Threads share out first the rows, and then the weights.
+    def _learn_in_threads(self, chunk: ScaledRows, rate: float, threads: int) -> float:
+        """Do as `learn` does, to the bit. Threads share out the rows, and then the weights.
 
         So each gradient is still summed by one thread, in the order of the rows.
         """
         layers, adam, (x, y, weight, ends_epoch) = self.layers, self._adam, chunk
 
-        def go_back(task: tuple[Pass, int, int, Array]) -> float:
-            room, first, end, kept = task
-            return backpropagate(layers, room, x, first, y[first:end], weight[first:end], kept)
+        def find_deltas(task: tuple[Scratch, int, int, Array]) -> float:
+            scratch, first, end, mask = task
+            return backpropagate(layers, scratch, x, first, y[first:end], weight[first:end], mask)
 
-        def move(tasks: list[tuple[Pass, int, int, Array]], is_last: bool, part: int) -> None:
-            for room, first, end, _ in tasks:
-                add_gradient(layers, room, x, (first, end), adam.gradient, part, threads)
+        def move_weights(
+            tasks: list[tuple[Scratch, int, int, Array]], is_last: bool, part: int
+        ) -> None:
+            for scratch, first, end, _ in tasks:
+                add_gradient(layers, scratch, x, (first, end), adam.gradient, part, threads)
             if is_last:
                 step(layers, adam, rate, part, threads)
 
         first, loss = 0, 0.0
         while first < len(y):
             tasks = []
-            for room in self._rooms:
-                end, kept, is_last = next_pass(adam, x, first, ends_epoch)
-                tasks.append((room, first, end, kept))
+            for scratch in self._scratches:
+                end, mask, is_last = next_pass(adam, x, first, ends_epoch)
+                tasks.append((scratch, first, end, mask))
                 if (first := end) == len(y) or is_last:
                     break
-            for own in in_threads(go_back, tasks):
+            for own in in_threads(find_deltas, tasks):
                 loss += own
-            in_threads(partial(move, tasks, is_last), range(threads))
+            in_threads(partial(move_weights, tasks, is_last), range(threads))
         return loss

@@ -76,9 +76,9 @@ def visit_rows(
 
 @jit_inlined
 def _prefetch_ahead(data: TrainingSet, state: State, at: int) -> None:
-    """Shuffled rows would each wait for main memory: first for their index, then for the rest.
+    """Start loading the rows that come next: first their indices, and then the rest.
 
-    Without this, a fit of 400,000 rows of 40 columns took twice as long.
+    Shuffled rows would each wait for main memory, and 400,000 of 40 columns took twice as long.
     """
     if at + 2 * _AHEAD < len(state.order):
         prefetch(state.rows, state.order[at + 2 * _AHEAD])

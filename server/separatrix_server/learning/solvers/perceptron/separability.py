@@ -58,7 +58,7 @@ def _nearest_point(x: Array, signs: Array) -> Array | None:
     Non-negative least squares finds it in a small part of the time that a general solver of linear
     programs needs to start.
     """
-    from scipy.optimize import nnls
+    from scipy.optimize import nnls  # slow to import, and most fits never come here
 
     system = np.vstack([x.T * signs, signs, np.ones(len(x))])
     target = np.zeros(len(system))

@@ -2,7 +2,7 @@
 
 An epoch with no mistake is convergence. On separable rows that comes (Novikoff, 1962), but it can
 take 50,000 epochs on nine points, and until then a plateau looks just like rows that no plane
-separates. So the budget counts work and not epochs, and on a plateau a linear program is asked:
+separates. So the budget counts work and not epochs, and on a plateau `separability` is asked:
 
     not separable    stop
     separable        go on, to the end of the budget
@@ -25,7 +25,7 @@ from separatrix_server.numerics.jit import jit_inlined
 _BUDGET = 5e8  # in all, with no `max_epochs`; the textbook's nine points need 3e7
 _LEAST_WORK = 1e8  # before a plateau ends a plane that might be separable
 _PLATEAU_WORK = 1e6  # with no clear improvement
-_SEPARABILITY_WORK = 2e8  # for the linear programs
+_SEPARABILITY_WORK = 2e8  # for the tests of separability
 _EPOCH_OVERHEAD = 300  # the fixed cost of an epoch, which is most of it for a handful of rows
 ROW_OVERHEAD = 8  # likewise of a visit
 # With so few mistakes in an epoch, one with none may be near, and a plateau must last longer.

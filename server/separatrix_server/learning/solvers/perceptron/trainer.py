@@ -48,7 +48,7 @@ class Trainer:
         return None if None in self.stopping.reasons else overall_reason(self.stopping.reasons)
 
     def result(self, setup: Setup) -> Array | None:
-        """Its best planes so far, laid out as `state` describes. None stands for zeros."""
+        """The best planes so far, laid out as `state.py` describes. None stands for zeros."""
         if (state := self._state) is None:
             return self._result
         if setup.average:

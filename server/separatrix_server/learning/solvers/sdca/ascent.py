@@ -34,8 +34,8 @@ _MOST_SWEEPS = 100  # over the unsettled rows, between two passes
 _DENSE_SHARE = 8  # once one in so many classes has moved, a vector over all of them is faster
 
 
-class Rows(NamedTuple):
-    """Rows in the basis, with their targets."""
+class TrainingSet(NamedTuple):
+    """The rows in the basis, with their targets."""
 
     x: csr_array
     y: Array  # (rows,) int32: the plane of its class, or ~i if its target is soft[i]
@@ -43,7 +43,7 @@ class Rows(NamedTuple):
     soft: Array | None = None  # (targets, planes) float32
 
 
-class Pass(NamedTuple):
+class PassSummary(NamedTuple):
     """What one pass saw of the rows, each just before its step."""
 
     loss: float  # Σ weight × -t · log p
@@ -51,14 +51,22 @@ class Pass(NamedTuple):
     largest_change: float  # or as far as the intercepts then moved them, if that is more
 
 
-def view_of(x: csr_array) -> SparseRows:
-    """Read-only whatever `x` is, so that each loop is compiled once."""
+def _read_only_view(x: csr_array) -> SparseRows:
+    """The rows as read-only arrays, so that each loop is compiled only once."""
     return SparseRows(*map(read_only, row_view(x)))
 
 
 def fingerprints(x: csr_array) -> Array:
-    """A number for each row, which only equal rows share."""
+    """A random projection of each row, so that only equal rows share a number."""
     return x @ np.random.default_rng(0).random(x.shape[1])
+
+
+def cost_per_c(planes: int) -> float:
+    """The cost of a row for each unit of the caller's c.
+
+    Two classes have a plane each here, ±w / 2, whose penalty is half that of the one plane w.
+    """
+    return 0.5 if planes == 2 else 1.0
 
 
 @jit_vectorised
@@ -88,14 +96,14 @@ def _score_rows(x: SparseRows, rows: Array, weights: Array, out: Array) -> None:
 
 
 def scores_of(x: csr_array, rows: Array, weights: Array) -> Array:
-    """(rows, planes) float64 scores of some rows in the basis."""
+    """The (rows, planes) float64 scores of some rows in the basis."""
     out = np.empty((len(rows), weights.shape[1]), np.float32)
-    _score_rows(view_of(x), read_only(rows.astype(np.int64)), read_only(weights), out)
+    _score_rows(_read_only_view(x), read_only(rows.astype(np.int64)), read_only(weights), out)
     return out.astype(np.float64)
 
 
 @jit_vectorised
-def _balance(free: Array, q: float, logs: Array, p: Array) -> None:
+def _solve_probabilities(free: Array, q: float, logs: Array, p: Array) -> None:
     """Solve p = softmax(free - q p) by Newton's method on log p, starting from `logs` and `p`.
 
     With λ for the normaliser, the equations are log p + q p + λ = free, and Σ p = 1.
@@ -139,6 +147,7 @@ def _add_moves(x: SparseRows, row: int, moves: Array, moved: Array, weights: Arr
 
 @jit_vectorised
 def _softmax(scores: Array, logs: Array, p: Array) -> None:
+    """Set one row's probabilities and their logarithms, which stay finite where those are 0."""
     top, total = -np.inf, 0.0
     for k in range(len(p)):
         top = max(top, scores[k])
@@ -182,7 +191,7 @@ def _ascend(
             # The log probabilities if the row's α were cost × t, which is where p = 0 puts it.
             free[k] = logs[k] + norm * (cost * target[k] - alpha[row, k])
             loss -= cost * target[k] * logs[k]
-        _balance(free, cost * norm, logs, p)
+        _solve_probabilities(free, cost * norm, logs, p)
         count, square = 0, 0.0
         for k in range(planes):
             move = cost * (target[k] - p[k]) - alpha[row, k]
@@ -200,7 +209,7 @@ def _ascend(
 class Ascent:
     """The solver's state. It learns from the `active` rows, and any other keeps its α."""
 
-    def __init__(self, rows: Rows, weights: Array, seed: int) -> None:
+    def __init__(self, rows: TrainingSet, weights: Array, seed: int) -> None:
         """`weights` is W, (basis, planes) float32, which it changes."""
         self.rows, self.weights, self.active = rows, weights, np.arange(len(rows.y))
         self.alpha = np.zeros((len(rows.y), weights.shape[1]), np.float32)
@@ -210,8 +219,8 @@ class Ascent:
         self._unpenalised, self._origin = np.empty((0, 1)), np.empty((0, weights.shape[1]))
 
     @classmethod
-    def first(cls, rows: Rows, basis: Basis, planes: int, seed: int) -> Self:
-        """With no weights, and the intercepts that give the classes' shares."""
+    def first(cls, rows: TrainingSet, basis: Basis, planes: int, seed: int) -> Self:
+        """The state with no weights, and the intercepts that give the classes' shares."""
         ascent = cls(rows, np.zeros((basis.size, planes), np.float32), seed)
         priors = np.log(np.bincount(rows.y, rows.weight, planes))
         ascent.weights[0] = (priors - priors.mean()) / CONSTANT
@@ -219,8 +228,8 @@ class Ascent:
         ascent._origin = ascent.weights[: basis.leading].astype(np.float64)
         return ascent
 
-    def on(self, active: Array) -> Self:
-        """A copy of a state that has made no pass, which learns from only those rows."""
+    def copy_on(self, active: Array) -> Self:
+        """Copy a state that has made no pass. The copy learns from only those rows."""
         other = copy(self)
         other._random = self._random.spawn(1)[0]
         other.weights, other.alpha = self.weights.copy(), self.alpha.copy()
@@ -250,18 +259,19 @@ class Ascent:
         targets[mixed] = ~np.arange(len(mixed))
         own, of = (rows[targets[leaders] < 0] for rows in (chosen, leaders))
         np.add.at(soft, (~targets[of], y[own]), weight[own] / totals[of])
-        self._merged = Rows(x, targets, totals, soft)
+        self._merged = TrainingSet(x, targets, totals, soft)
 
     def step(self, order: Array, c: float, least: float) -> Work[float]:
+        """Step these rows in this order, and return their weighted loss."""
         (x, y, weight, soft), planes, loss = self._merged, self.weights.shape[1], 0.0
         soft = np.empty((0, planes), np.float32) if soft is None else soft
-        fixed = view_of(x), read_only(y), read_only(soft), c * weight, self.norms
+        fixed = _read_only_view(x), read_only(y), read_only(soft), c * weight, self.norms
         for part in blocks(len(order), 1 + _STEP_WORK * len(y) // (x.nnz * (planes + 8))):
             loss += _ascend(*fixed, order[part], least, self.alpha, self.weights, self._changes)
             yield Step()
         return loss / c
 
-    def make_pass(self, c: float, least: float) -> Work[Pass]:
+    def make_pass(self, c: float, least: float) -> Work[PassSummary]:
         """Step each active row once, in a random order. `least` is as in `_ascend`."""
         loss = yield from self.step(self._random.permutation(self.active), c, least)
         leading = self.weights[: len(self._origin)]
@@ -270,7 +280,7 @@ class Ascent:
         leading += move
         drift = CONSTANT * np.abs(move).max(initial=0)
         changes = self._changes[self.active]
-        return Pass(loss, np.sqrt(np.mean(changes**2)), max(changes.max(), drift))
+        return PassSummary(loss, np.sqrt(np.mean(changes**2)), max(changes.max(), drift))
 
     def revisit(self, c: float, least: float) -> Work[None]:
         """Spend the work of a pass on the rows that moved most in the last one.

@@ -21,6 +21,8 @@ _ALL_LARGE = 0.5  # the most that those then add up to
 
 
 class Basis(NamedTuple):
+    """The map from a problem's features to the basis."""
+
     places: Array  # (features,) int64: the feature that arrived first, second, and so on
     large: Array  # int64: some of those, by their order of arrival
     centres: Array  # of the large features, as are the next
@@ -52,11 +54,11 @@ class Basis(NamedTuple):
 
     @property
     def unpenalised(self) -> Array:
-        """(leading,) how much of a weight's penalty in the basis is not the objective's own."""
+        """The share of each leading weight's penalty that the objective itself does not have."""
         return np.append(1.0, 1 - self.factors**2)
 
     def widened(self, moved: Array, features: int) -> Self:
-        """For so many features, among which `moved` is the place of each of the present ones."""
+        """The basis for so many features, among which the present ones are at `moved`."""
         is_new = np.ones(features, bool)
         is_new[moved] = False
         return self._replace(places=np.append(moved[self.places], np.flatnonzero(is_new)))
@@ -74,7 +76,7 @@ class Basis(NamedTuple):
         return hstack([csr_array(leading.astype(np.float32)), rest], "csr")
 
     def basis_weights(self, weights: Array, bias: Array) -> Array:
-        """(size, planes) with the scores of those (planes, features) weights and that bias."""
+        """The (size, planes) W that scores as those (planes, features) weights and that bias do."""
         own = weights.T[self.places]
         large = own[self.large]
         own[self.large] = 0

@@ -8,13 +8,19 @@ however the rows were cut into updates, so errors do not pile up.
 """
 
 import numpy as np
-from scipy.sparse import vstack
+from scipy.sparse import csr_array, vstack
 from scipy.special import softmax
 
 from separatrix_server.learning.contract import Fit, Outcome, Parent, Problem, Report, Step
 from separatrix_server.learning.model import Model
 from separatrix_server.learning.models.correctable import CorrectableModel, Kept, Moves
-from separatrix_server.learning.solvers.sdca.ascent import Ascent, Rows, fingerprints, scores_of
+from separatrix_server.learning.solvers.sdca.ascent import (
+    Ascent,
+    TrainingSet,
+    cost_per_c,
+    fingerprints,
+    scores_of,
+)
 from separatrix_server.learning.solvers.sdca.fitting import sample_rows
 from separatrix_server.numerics.arrays import Array
 
@@ -25,33 +31,42 @@ _LEAST_MOVE, _SETTLED, _FEWEST_PASSES, _MOST_PASSES = 0.02, 0.2, 2, 8
 # contradict their neighbours, at those neighbours' expense.
 _MOST_CORRECTIONS, _FACTOR, _MOST_RAISES = 200, 3.0, 3
 _OVERRULED = 1e-3  # a kept row's weight beside a correction that has its very text
+_ROUNDING = 1e-12  # of a fingerprint, whose sum goes in the order of the row's stored values
 # A new `base` is started once this many times the sample's rows are kept, or the model has grown
 # this many times over. It costs a whole model in the store, and keeps updates and loads quick.
 _MOST_GROWTH = 2
 _FEWEST_MOVES = 1 << 16  # which are never too many
 
 
+def equals_any(x: csr_array, rows: Array) -> Array:
+    """Whether each row of `x` equals one of these rows, in whatever order its values are stored."""
+    prints = fingerprints(x)
+    wanted = np.sort(prints[rows])
+    return wanted.searchsorted(prints + _ROUNDING) > wanted.searchsorted(prints - _ROUNDING)
+
+
 class _Update:
+    """The ascent over a parent's kept rows and then the new ones."""
+
     def __init__(self, problem: Problem, parent: Parent, old: CorrectableModel) -> None:
         self._old, self._problem, planes = old, problem, problem.classes
         moved = np.arange(len(old.basis.places)) if parent.places is None else parent.places
         self._basis, kept = old.basis.widened(moved, problem.x.shape[1]), old.kept
         known = parent.positions[old.stored_arrays["class_of_plane"]]
         self._classes = np.append(known, np.setdiff1d(np.arange(planes), known))
-        self._c = float(old.settings["c"])  # type: ignore[arg-type]
-        self._cost = self._c / 2 if old.stored_arrays["base"].shape[1] == 2 else self._c
+        base, sampled = old.stored_arrays["base"], np.flatnonzero(kept.planes < 0)
+        self._cost = float(old.settings["c"]) * cost_per_c(base.shape[1])  # type: ignore[arg-type]
 
         x = vstack([kept.matrix(self._basis.size), self._basis.rows(problem.x)], "csr")
         y = np.append(kept.planes, np.argsort(self._classes)[problem.y]).astype(np.int32)
         self._new = np.arange(len(kept.planes), len(y))
-        base, sampled = old.stored_arrays["base"], np.flatnonzero(kept.planes < 0)
         y[sampled] = ~np.arange(len(sampled))
         weights = old.padded_base(self._basis.size, planes)
         soft = np.zeros((len(sampled), planes), np.float32)
         answered = scores_of(x, sampled, weights)[:, : base.shape[1]]
         soft[:, : base.shape[1]] = softmax(answered, axis=1)
         old.add_moves(weights)
-        rows = Rows(x, y, np.append(kept.row_weights, problem.weight), soft)
+        rows = TrainingSet(x, y, np.append(kept.row_weights, problem.weight), soft)
         self._ascent = Ascent(rows, weights, problem.seed + parent.rows)
         self._before = old.alpha(len(y), planes)
         self._ascent.alpha = self._before.copy()
@@ -89,12 +104,12 @@ class _Update:
         return bool(len(wrong))
 
     def _overrule_copies(self) -> None:
-        """The latest word on a text counts, so that a label can be changed, and changed back."""
+        """Take the weight off the kept copies of each new row that is answered wrongly.
+
+        So the latest label of a text counts, and a label can be changed, and changed back.
+        """
         x, _, weight, _ = self._ascent.rows
-        prints = fingerprints(x).astype(
-            np.float32
-        )  # so that the order of a row's values does not matter
-        is_copy = np.isin(prints[: self._new[0]], prints[self._wrong_rows()])
+        is_copy = equals_any(x, self._wrong_rows())[: self._new[0]]
         weight[np.flatnonzero(is_copy)] = _OVERRULED * self._problem.weight.min()
 
     def _model(self) -> Model:
@@ -110,12 +125,11 @@ class _Update:
             or len(moves.moves) > max(_FEWEST_MOVES, base.size // 3)  # which take as many bytes
         ):
             base, kept, moves = self._ascent.weights.copy(), self._sample(most_kept), Moves()
-        # A lone plane's c is twice the cost, so c changes with the number of planes in `base`.
-        c = 2 * self._cost if base.shape[1] == 2 else self._cost
+        c = self._cost / cost_per_c(base.shape[1])  # so it changes when `base` gets a third plane
         return CorrectableModel.of(base, self._classes, (self._basis, kept, moves), c, most_kept)
 
     def _sample(self, count: int) -> Kept:
-        """Corrected rows are the likeliest to stay."""
+        """The rows to keep beside a new `base`. Corrected rows are the likeliest to stay."""
         rows = self._ascent.rows
         p = softmax(self._ascent.scores(np.arange(len(rows.y))), axis=1)
         errors = np.where(rows.y < 0, 1 - p.max(axis=1), 1.0)
@@ -123,4 +137,5 @@ class _Update:
 
 
 def correct(problem: Problem, parent: Parent, old: CorrectableModel) -> Fit:
+    """Update a model with the problem's rows."""
     return (yield from _Update(problem, parent, old).run())

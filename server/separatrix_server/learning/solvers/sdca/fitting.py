@@ -16,7 +16,7 @@ from separatrix_server.learning.contract import (
 )
 from separatrix_server.learning.model import Model
 from separatrix_server.learning.models.correctable import CorrectableModel, Kept, Moves
-from separatrix_server.learning.solvers.sdca.ascent import Ascent, Rows
+from separatrix_server.learning.solvers.sdca.ascent import Ascent, TrainingSet, cost_per_c
 from separatrix_server.learning.solvers.sdca.basis import Basis
 from separatrix_server.learning.solvers.sdca.penalty import choose_penalty
 from separatrix_server.numerics.arrays import Array
@@ -30,7 +30,7 @@ _FINE, _ROUGH = 1e-3, 0.05
 _KEPT_SHARE, _FEWEST_KEPT, _MOST_KEPT = 0.2, 1 << 18, 1 << 22
 
 
-def sample_rows(rows: Rows, errors: Array, count: int, seed: int) -> Kept:
+def sample_rows(rows: TrainingSet, errors: Array, count: int, seed: int) -> Kept:
     """About `count` rows that stand for all, each weighted by the inverse of its chance.
 
     `errors` is how much probability each row's class lacks. Rows near a boundary are the ones that
@@ -48,25 +48,27 @@ def sample_rows(rows: Rows, errors: Array, count: int, seed: int) -> Kept:
 
 
 class TextFit:
-    """Its `c` is the caller's. Two classes have a plane each here, and so half the cost."""
+    """A first fit. Its `c` is in the caller's units, and the ascent's is called the cost."""
 
     def __init__(self, problem: Problem, c: float | None) -> None:
         self._problem, self._basis = problem, Basis.of(problem.x, problem.weight, problem.schema)
-        rows = Rows(self._basis.rows(problem.x), problem.y, problem.weight)
+        rows = TrainingSet(self._basis.rows(problem.x), problem.y, problem.weight)
         self._ascent = Ascent.first(rows, self._basis, problem.classes, problem.seed)
-        self._cost_of_c = 0.5 if problem.classes == 2 else 1.0
+        self._cost_per_c = cost_per_c(problem.classes)
         self._is_given, self.c = c is not None, c or 1.0
         self.held: HeldProbabilities | None = None  # from the choice of c
 
     def settle_penalty(self) -> Work[None]:
+        """Choose c, unless the caller gave it."""
         if not self._is_given:
             cost, self._ascent, self.held = yield from choose_penalty(
                 self._problem, self._basis, self._ascent, self._snapshot
             )
-            self.c = cost / self._cost_of_c
+            self.c = cost / self._cost_per_c
 
     def solve(self, most_passes: int) -> Fit:
-        ascent, cost = self._ascent, self.c * self._cost_of_c
+        """Ascend on all the rows, for at most so many passes."""
+        ascent, cost = self._ascent, self.c * self._cost_per_c
         ascent.learn_from(np.arange(len(self._problem.y)))
         total, least = self._problem.weight.sum(), (_FINE if self._is_given else _ROUGH) / 10
         for iteration in range(1, most_passes + 1):
@@ -84,10 +86,10 @@ class TextFit:
     def _snapshot(self, ascent: Ascent, cost: float, copy: bool = True) -> Model:
         errors = ascent.alpha.max(axis=1) / (cost * ascent.rows.weight)
         weights = ascent.weights.copy() if copy else ascent.weights
-        return self._model(weights, errors, cost / self._cost_of_c)
+        return self._model(weights, errors, cost / self._cost_per_c)
 
     def adopt(self, model: Model) -> Model:
-        """Another solver's model, in the form that takes corrections."""
+        """Convert another solver's model to the form that takes corrections."""
         weights, bias = model.arrays["weights"], model.arrays["bias"]
         if len(bias) == 1:
             weights, bias = np.vstack([-weights, weights]) / 2, np.append(-bias, bias) / 2

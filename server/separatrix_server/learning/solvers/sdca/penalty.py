@@ -36,24 +36,24 @@ _UNTRIED = 100.0  # the choice where no row can be held out
 
 
 class _Fold(NamedTuple):
+    """An ascent on some of the rows, and the held rows that score it."""
+
     ascent: Ascent
     x: csr_array  # in the basis
     rows: Array  # those of `x` that are held
     y: Array  # of the held rows, as is the next
     weight: Array
 
-    def logs(self) -> Array:
-        """Of the held rows' probabilities."""
+    def log_probabilities(self) -> Array:
+        """The logarithms of the held rows' probabilities."""
         logs: Array = log_softmax(scores_of(self.x, self.rows, self.ascent.weights), axis=1)
         return logs
 
     def sums(self, logs: Array) -> Array:
         """The held rows' loss, confidence and right answers, each summed by weight."""
         losses = -logs[np.arange(len(self.y)), self.y]
-        return (
-            np.array([losses, np.exp(logs.max(axis=1)), logs.argmax(axis=1) == self.y])
-            @ self.weight
-        )
+        confidences, is_right = np.exp(logs.max(axis=1)), logs.argmax(axis=1) == self.y
+        return np.array([losses, confidences, is_right]) @ self.weight
 
 
 def _loss_and_excess(folds: list[_Fold], logs: list[Array]) -> tuple[float, float]:
@@ -65,16 +65,16 @@ def _loss_and_excess(folds: list[_Fold], logs: list[Array]) -> tuple[float, floa
 
 
 def _folds(problem: Problem, basis: Basis, start: Ascent) -> list[_Fold]:
-    """Only as many as hold enough rows. A held row whose class a fold cannot learn is left out."""
+    """The fewest folds that hold enough rows. No fold holds a class that it cannot learn."""
     if held := problem.held:
-        ascent = start.on(start.active)
+        ascent = start.copy_on(start.active)
         return [_Fold(ascent, basis.rows(held.x), np.arange(len(held.y)), held.y, held.weight)]
     folds = list[_Fold]()
     for train, rows in reversed(problem.splitter.folds(_FOLDS)):  # by time, the latest first
         rows = rows[np.isin(problem.y[rows], problem.y[train])]
         if len(rows) and len(np.unique(problem.y[train])) > 1:
             x, y, weight = start.rows.x, problem.y[rows], problem.weight[rows]
-            folds.append(_Fold(start.on(train), x, rows, y, weight))
+            folds.append(_Fold(start.copy_on(train), x, rows, y, weight))
         if sum(len(fold.rows) for fold in folds) >= _ENOUGH_HELD:
             break
     return folds
@@ -90,7 +90,7 @@ def _least_loss(losses: list[float]) -> float:
 
 
 def _best_step(losses: list[float], excesses: list[float]) -> float:
-    """The choice, as a place among the steps."""
+    """The chosen c, as a fractional place among the steps."""
     rising = np.maximum.accumulate(excesses) + 1e-9 * np.arange(len(excesses))
     lowest, highest = np.interp([-_SHORTFALL, 0], rising, np.arange(len(rising)))
     return float(np.clip(_least_loss(losses), lowest, highest))
@@ -99,7 +99,7 @@ def _best_step(losses: list[float], excesses: list[float]) -> float:
 def choose_penalty(
     problem: Problem, basis: Basis, start: Ascent, snapshot: Callable[[Ascent, float], Model]
 ) -> Work[tuple[float, Ascent, HeldProbabilities | None]]:
-    """c, to two digits, a state from which to fit all the rows, and held answers at that c."""
+    """Return c to two digits, a state from which to fit all the rows, and held answers at c."""
     unit = 1 / float(np.mean(problem.weight * start.norms))
     if not (folds := _folds(problem, basis, start)):
         return float(f"{_UNTRIED * unit:.2g}"), start, None
@@ -113,7 +113,7 @@ def choose_penalty(
                 seen = yield from fold.ascent.make_pass(c, _LEAST_MOVE)
                 if count >= _PASSES and seen.change < _SETTLED:
                     break
-        logs = [fold.logs() for fold in folds]
+        logs = [fold.log_probabilities() for fold in folds]
         answers.append(np.concatenate(logs)[kept].astype(np.float32))
         loss, excess = _loss_and_excess(folds, logs)
         is_least = bool(losses) and loss > losses[-1] - _LEAST_GAIN

@@ -64,6 +64,7 @@ def extreme_gradients(state: Array) -> tuple[float, float]:
 
 @jit
 def violation(state: Array) -> float:
+    """The largest breach of the KKT conditions, which is 0 at the optimum."""
     highest, lowest = extreme_gradients(state)
     return max(0.0, highest - lowest)
 

@@ -7,10 +7,10 @@ such a fit took 1.6 times as long.
 
 import copy
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from functools import partial
 
-from separatrix_server.learning.contract import Report, Step, StopReason
+from separatrix_server.learning.contract import Report, StopReason, Work
 from separatrix_server.learning.model import Model
 from separatrix_server.learning.multiclass import Pieces, Plane, overall_reason, train_in_turns
 from separatrix_server.learning.solvers.smo.solver import PlaneSolver, Solution, SvmProblem
@@ -54,7 +54,10 @@ class _Group:
 
 
 def _planes_at_once(problem: SvmProblem, rows: int, workers: int) -> int:
-    """As many as the cache holds whole, or one for each worker if two working sets of each fit."""
+    """How many planes to solve side by side.
+
+    It is as many as the cache holds whole, or one for each worker if two working sets of each fit.
+    """
     if rows <= problem.working_set_size(rows):
         return 1  # most of the time of such planes is Python's, so threads only slow each other
     with_whole_gram = problem.cache_bytes // (8 * rows * rows)
@@ -67,7 +70,7 @@ def solve_planes(
     planes: list[Plane],
     executor: Executor,
     model_of: Callable[[list[Solution]], Model],
-) -> Generator[Step, None, list[Solution]]:
+) -> Work[list[Solution]]:
     """Solve every plane. `model_of` makes the snapshots, in which some may not have begun."""
     rows = max(plane.row_count(problem.y) for plane in planes)
     # A group has no more planes than one piece of work can compute whole Gram matrices for.

@@ -21,7 +21,7 @@ _WIDEST = 1e5
 
 
 class LinearScaling(NamedTuple):
-    """Each array is (features,)."""
+    """The shift, divisor and range of each feature. Each array is (features,)."""
 
     shift: Array
     divisor: Array
@@ -35,7 +35,7 @@ class LinearScaling(NamedTuple):
 
     @property
     def safe_alpha(self) -> float:
-        """While every alpha is below this, a step rounds the gradient by about 1e-5 at most."""
+        """The alpha below which a step rounds the gradient by about 1e-5 at most."""
         return float(10 * (_WIDEST / self.ranges.max()) ** 2)
 
     def narrowed(self, cost: float) -> "LinearScaling":

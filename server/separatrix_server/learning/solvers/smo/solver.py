@@ -53,7 +53,7 @@ class SvmProblem:
         return _PIECE_PRODUCTS // (rows * (row_length(self.x) + VALUE_WORK))
 
     def working_set_size(self, rows: int) -> int:
-        """Its kernel rows take one piece of work at most, and a quarter of the cache."""
+        """A size whose kernel rows fit one piece of work and a quarter of the cache."""
         affordable = min(self.kernel_rows_at_once(rows), self.cache_bytes // (32 * rows))
         return max(8, min(_WORKING_SET, affordable))
 

@@ -100,7 +100,7 @@ def memory(shape: Shape, trees_at_once: int) -> int:
 
 
 def in_safe_range(weight: Array) -> Array:
-    """The same proportions, small enough to square. Ordinary whole weights stay whole."""
+    """Rescale weights so that their squares are finite. Ordinary whole weights stay as they are."""
     heaviest = weight.max()
     return weight if 1 <= heaviest <= 2**40 else np.maximum(weight / heaviest, 1e-300)
 
@@ -132,7 +132,7 @@ def start(lengths: Array, features: int, classes: int, random: np.random.Generat
 
 
 def grow(growth: Growth, ranks: Ranks, sample: Entries, classes: int, rules: Rules) -> Growth:
-    """The same trees after more work. `growth` stays as it was, since a task may be run twice."""
+    """Grow a copy of the trees a little further. `growth` stays, since a task may be run twice."""
     # Every node still to come has a row of its own among the pending ones.
     lengths = growth.pending[:, 1] - growth.pending[:, 0]
     room = int(lengths.sum())

@@ -1,6 +1,6 @@
 """Sorts each feature once, since a split depends only on the order of its values.
 
-CART then works on exact ranks, which are made here, and boosting on the bins of `binning`.
+CART then works on exact ranks, which are made here, and boosting on the bins of its `binning`.
 """
 
 from collections.abc import Callable
@@ -21,6 +21,8 @@ _TASK_VALUES, _PAUSE_VALUES = 1 << 17, 1 << 20
 
 
 class Ranks(NamedTuple):
+    """The order of the rows on each feature."""
+
     ranks: Array  # (features, rows) the place of each value among its feature's distinct ones
     distinct: Array  # (features,) how many of those there are
     gap_ranks: Array  # (features,) the rank of a gap, which is the highest; -1 if there is none
@@ -68,10 +70,12 @@ def _rank(values: Array, order: Array, ranks: Array, distinct: Array, gap_ranks:
 
 
 def rank_bytes(rows: int) -> int:
+    """The size of one rank, in a problem of so many rows."""
     return 2 if rows <= 1 << 16 else 4
 
 
 def rank_features(x: Array) -> Work[Ranks]:
+    """Rank the values of each feature. Equal values share a rank."""
     ranks = np.empty(x.shape[::-1], f"u{rank_bytes(len(x))}")
     distinct, gap_ranks = np.empty((2, x.shape[1]), np.int64)
 

@@ -37,6 +37,8 @@ _N_LOG_N = np.arange(4096.0) * np.log(np.maximum(np.arange(4096.0), 1))
 
 
 class Rules(NamedTuple):
+    """The criterion and the limits of a CART tree."""
+
     entropy: bool  # or else Gini
     max_depth: int
     min_leaf: float
@@ -268,7 +270,7 @@ def _sum_sides(scratch: Scratch, entries: int, classes: int, entropy: bool) -> N
 
 
 @jit_inlined
-def _allowed(counts: Array, entries: int, min_leaf: float) -> tuple[int, int]:
+def _allowed_splits(counts: Array, entries: int, min_leaf: float) -> tuple[int, int]:
     """The range of entries after which a split leaves both sides large enough."""
     first, count = 0, counts[0]
     while count < min_leaf and first < entries - 1:
@@ -333,7 +335,7 @@ def _sweep(
     _sum_sides(scratch, entries, size.classes, rules.entropy)
     first, end = 0, entries - 1
     if rules.min_leaf > 1:
-        first, end = _allowed(scratch.ordered.counts, entries, rules.min_leaf)
+        first, end = _allowed_splits(scratch.ordered.counts, entries, rules.min_leaf)
     keys, sides = scratch.ordered.keys, scratch.sides
     tie, top, improved = _TIE * sides[0, 3], best["purity"], False
     for entry in range(first, min(end, tried - 1)):

@@ -35,12 +35,14 @@ class Trees(NamedTuple):
 
 
 class GrownTrees(NamedTuple):
+    """Trees, with what only their training knows."""
+
     trees: Trees
     gains: Array  # (splits,) how far each split lowered the impurity or the loss
 
 
 def renumber(links: Array, splits: Array | int, leaves: Array | int) -> Array:
-    """The same links once that many splits and leaves are put in front of theirs."""
+    """Renumber links, for when that many splits and leaves are put in front of theirs."""
     return np.where(links >= 0, links + splits, links - leaves).astype(np.int32, copy=False)
 
 
