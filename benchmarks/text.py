@@ -9,6 +9,7 @@ import ast
 import asyncio
 import string
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +101,8 @@ def answers(client: Client, address: str, train: pd.DataFrame, test: pd.DataFram
         table.row(title, *(f"{figure:.3f}" for figure in np.mean(found, axis=0)))
     table = Table("Task", "Ours", "scikit-learn", "Ratio")
     table.row("Fit all rows", duration(ours), duration(theirs), f"{theirs / ours:.1f}x")
+    fit = partial(client.train, "sure", train.text, train.label, abstain={"accuracy": 0.97})
+    table.row("The same, with a rule for unsure", duration(with_seconds(fit)[1]), "", "")
     sentences = test.text[:_SENTENCES]
     ours = np.median([with_seconds(client.predict, "text", text)[1] for text in sentences])
     theirs = np.median([with_seconds(peer.predict, [text])[1] for text in sentences])

@@ -196,11 +196,13 @@ def train(
         watched=watched_metrics(held.targets) if held else (),
     )
     outcome, checkpoint = _fit(prepared, supervision, where.limits.memory)
-    prepared = replace(prepared, recipe=prepared.settled_recipe(outcome.model))
     core = prepared.predictor(outcome.model, prepared.background())
     staged = Staged(core, Decisions(), [])
     if staging:
+        # Each fold chooses the unset parameters again, as the fit did. A value that is given is
+        # solved for exactly, which on text can take a hundred times as long.
         staged = replace(staging, recipe=prepared.recipe).add_stages(core, checkpoint)
+    prepared = replace(prepared, recipe=prepared.settled_recipe(outcome.model))
     reason = choice.cut_short or staged.cut_short or outcome.stop_reason
     outcome = outcome._replace(stop_reason=reason, notes=[*outcome.notes, *notes])
     summary = summary_of(prepared, outcome, choice.leaderboard)
