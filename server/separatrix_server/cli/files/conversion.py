@@ -25,7 +25,7 @@ from separatrix_server.cli.files.conventions import (
 )
 from separatrix_server.cli.files.grid import Grid, holds_text, text_cells
 from separatrix_server.cli.files.options import FileOptions
-from separatrix_server.features.column_reader import ColumnReader
+from separatrix_server.features.column_reader import ColumnReader, mistyped
 from separatrix_server.features.parsing import (
     Spelling,
     Unreadable,
@@ -102,15 +102,16 @@ class TableReader:
         if column.kind != "string":
             _check_typed(grid, at, column, kind)
             return column
-        if self._wanted[at] is None and (kind := ColumnReader(column).kind()) != "string":
-            return self._parse(grid, at, _as_cells(column), kind)
-        if self._wanted[at] is None and self._given.decimal:
+        if self._wanted[at] is None:
             reader = ColumnReader(column)
-            if (unit := shared_unit(reader.distinct.texts)) and reader.kind(unit) == "number":
+            if (kind := reader.kind()) != "string":
+                return self._parse(grid, at, _as_cells(column), kind)
+            if self._given.decimal and reader.has_unit():
                 return _with_one_reading(column, self._given.decimal)
         return column
 
     def _parse(self, grid: Grid, at: int, cells: pa.ChunkedArray, kind: ColumnKind) -> Column:
+        """Text cells as this kind. Arrow reads the plain ones, and `read_cell` the others."""
         name, wanted, spelling = grid.names[at], self._wanted[at], self._given
         self._kinds[at] = kind
         is_usual = kind == "number" and not spelling.decimal and starts_with_decimal_point(cells)
@@ -174,12 +175,8 @@ def _check_typed(grid: Grid, at: int, column: Column, kind: ColumnKind | None) -
     """Refuse what a format with types holds in place of a finite value of this kind."""
     infinite = np.unique(np.isinf(column.values).nonzero()[0])
     grid.refuse(infinite, "the number is infinite", at)
-    if kind in (None, "string", column.kind) or (column.kind, kind) == ("boolean", "number"):
-        return
-    wrong = ~column.gaps()
-    if (column.kind, kind) == ("number", "boolean"):
-        wrong &= (column.values != 0) & (column.values != 1)
-    grid.refuse(wrong.nonzero()[0], f"this {column.kind} is not a {kind}", at)
+    if kind is not None and kind != "string":
+        grid.refuse(mistyped(column, kind).nonzero()[0], f"this {column.kind} is not a {kind}", at)
 
 
 def _sampled_kind(cells: pa.ChunkedArray) -> ColumnKind | None:
