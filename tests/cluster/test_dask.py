@@ -118,18 +118,19 @@ def sending_brief_parts(dask):
 @pytest.mark.slow
 @pytest.mark.usefixtures("sending_brief_parts")
 @pytest.mark.parametrize(
-    ("algorithm", "make", "params"),
+    ("algorithm", "shape", "params"),
     [
-        ("perceptron", partial(blobs, 60_000, 50, 8, 0.3), {"multiclass": "ovo", "max_epochs": 30}),
-        ("linear_svm", partial(sparse_blobs, 60_000, 100, 6), {}),
-        ("logistic", partial(blobs, 400_000, 100, 10, 0.2), {}),
-        ("lda", partial(blobs, 100_000, 500, 3, 0.2), {}),
+        ("perceptron", (60_000, 50, 8), {"multiclass": "ovo", "max_epochs": 30}),
+        ("linear_svm", (60_000, 100, 6), {}),
+        ("logistic", (400_000, 100, 10), {}),
+        ("lda", (100_000, 500, 3), {}),
     ],
 )
 def test_passes_over_many_rows_run_on_both_workers_and_give_the_local_model(
-    dask, client, remote, name, algorithm, make, params
+    dask, client, remote, name, algorithm, shape, params
 ):
-    assert_spread_and_same(dask, client, remote, name, [make()], algorithm, params=params)
+    data = sparse_blobs(*shape) if algorithm == "linear_svm" else blobs(*shape, distance=0.3)
+    assert_spread_and_same(dask, client, remote, name, [data], algorithm, params=params)
 
 
 @pytest.mark.slow
