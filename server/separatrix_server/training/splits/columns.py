@@ -16,6 +16,7 @@ from separatrix.wire.errors import WireError
 from separatrix_server.errors import InvalidInput
 from separatrix_server.features.codecs.numbers import read_numbers
 from separatrix_server.features.column_reader import BadCell, ColumnReader
+from separatrix_server.features.date_parsing import MONTHS
 from separatrix_server.features.encoder import Rows
 from separatrix_server.features.missing import GapSpellings
 from separatrix_server.features.parsing import MISSING_WORDS
@@ -24,9 +25,8 @@ from separatrix_server.numerics.arrays import Array
 from separatrix_server.training.recipe import Recipe
 from separatrix_server.training.splits.copies import copy_groups
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEAR = r"(?P<year>[12]\d{3})"
-_PART = rf"(?:[mqwh]?(?P<part>\d\d?)|(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?)"
+_PART = rf"(?:[mqwh]?(?P<part>\d\d?)|(?P<month>{'|'.join(MONTHS)})[a-z]*\.?)"
 # A year and its month, quarter or week, in either order: 2024-03, 2024Q1, 2024-W09, March 2024.
 _PERIODS = [
     re.compile(rf"{_YEAR}(?:[-/ 年]|(?=[a-z])){_PART}月?"),
@@ -76,8 +76,7 @@ def make_splitter(
     if not any(names):
         return Splitter(y, recipe.seed, copies)
     named = Table(tuple(column for column in rows.columns if column.name in names))
-    blanked = GapSpellings(recipe.encoding.missing).blanked(named)
-    assert isinstance(blanked, Table)
+    blanked = GapSpellings(recipe.encoding.missing).blanked_table(named)
     columns = {column.name: column for column in blanked.columns}
     groups = read_groups(columns[names.group]) if names.group else None
     if names.time:
@@ -143,7 +142,7 @@ def read_period(text: str) -> float | None:
     """A month, quarter or week of a year as a number, such as 202403. None for any other text."""
     for pattern in _PERIODS:
         if match := pattern.fullmatch(normal_name(text)):
-            part = int(match["part"]) if match["part"] else 1 + _MONTHS.index(match["month"])
+            part = int(match["part"] or MONTHS[match["month"]])
             return 100.0 * int(match["year"]) + part
     return None
 
