@@ -8,6 +8,7 @@ from scipy import sparse
 from separatrix.v1.data_pb2 import Features
 from separatrix.wire.chunks import to_rows
 from separatrix.wire.features import write_features
+from separatrix.wire.params import ALGORITHMS
 from tests import tiny_encoders
 from tests.production.sample_models import SAMPLES, TABLE, X, Y
 from tests.stubs import request_for
@@ -15,6 +16,7 @@ from tests.stubs import request_for
 MOVED = "moved"  # the name whose versions are promoted, rolled out and deleted
 _LABELS = {"ints": Y.tolist()}
 _IDS = [f"order-{row}" for row in range(len(Y))]
+_ALGORITHMS = [name for name in ALGORITHMS if name != "auto"]  # which takes half a minute
 _PAGE = {"page_size": 2}
 _LISTS = [_PAGE, _PAGE | {"selection": {"search": "a", "skip": 1}}]
 
@@ -85,9 +87,10 @@ class ValidRequests:
     def _training(self, rng):
         model, features = rng.choice(_FORMS)
         data = {"features": features, "labels": _LABELS}
+        algorithm = {rng.choice(_ALGORITHMS) if features is _MATRIX else "logistic": {}}
         rules = {"calibrate": True, "abstain": {"below": 0.6}}
         return {
-            "Train": lambda: {"name": "fitted", "data": data},
+            "Train": lambda: {"name": "fitted", "data": data, "algorithm": algorithm},
             "Update": lambda: {"model": model, "data": data, "promote": "PROMOTION_NEVER"},
             "Revise": lambda: {"model": "decided:1", "promote": "PROMOTION_NEVER"} | rules,
             "UploadDataset": lambda: {"chunk": data, "total_rows": len(Y)},

@@ -80,7 +80,7 @@ def _key_in(token: str, column: Column[Any]) -> str | int:
 
 def page_by_key(
     sql: Connection,
-    query: Select[Any],
+    query: Select[*tuple[Any, ...]],
     key: Column[Any],
     build: Callable[[Any], M],
     page: PageRequest,
