@@ -130,6 +130,10 @@ def test_what_auto_built_is_listed_with_its_weights(server, client, page, name):
     expect(built.locator("td.main .row")).to_have_text([each.name for each in model.leaderboard])
     weights = [float(text) for text in built.locator(".weight").all_inner_texts()]
     assert weights == pytest.approx([m.weight for m in model.leaderboard if m.weight], rel=0.05)
+    assert not built.locator(".scroll").count()  # it would hide the last members
+    page.goto(f"{server.http_url}/#/compare/{model.job_id}")
+    expect(card(page, "Curves")).to_be_visible()
+    expect(card(page, "Curves")).not_to_contain_text("by fold")  # those are a member's curves
 
 
 def test_a_link_to_what_was_deleted_says_so_and_leads_on(server, client, page, name):

@@ -82,11 +82,15 @@ function summary(jobs) {
   );
 }
 
-/** Of a search, only the winner. The jobs take turns, so that none crowds out the others. */
+/**
+ * Of a search, only the winner is drawn, and of `auto` only the blend. The jobs take turns, so that
+ * none crowds out the others.
+ */
 function curvesOf(jobs, logs) {
   const all = jobs.flatMap((job, index) => {
     const key = titleOf(job, jobs);
-    const lines = linesOf(job, logs.get(job.id), () => "").filter(({ rank }) => rank < 1);
+    const candidates = job.algorithm.name === "auto" ? 0 : 1;
+    const lines = linesOf(job, logs.get(job.id), () => "").filter(({ rank }) => rank < candidates);
     return lines.map((line, turn) => ({
       ...line,
       turn,

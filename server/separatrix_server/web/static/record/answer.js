@@ -49,7 +49,9 @@ export function answerView(reply, version) {
     filled > 0 && caption(`The model filled in ${plural(filled, "missing value")}.`),
     unreadable > 0 && caption(`The record has ${plural(unreadable, "text")} with no known term.`),
     unseen > 0 &&
-      caption(`The record has ${plural(unseen, "category value")} that training never saw.`),
+      caption(
+        `The record has ${plural(unseen, "category value")} that training never saw, counting missing ones.`,
+      ),
   ];
 }
 

@@ -4,10 +4,14 @@ export const count = (value) => value.toLocaleString("en");
 
 export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 
-const ACRONYMS = /\b(pr auc|auc|f1|mae|rmse|r2|oob)\b/g;
+const ACRONYMS = /\b(pr auc|auc|f1|mae|rmse|r2|oob|mb)\b/g;
 
+/** A field's or a metric's name, as words. */
 export const words = (name) =>
-  name.replaceAll("_", " ").replace(ACRONYMS, (word) => word.toUpperCase().replace("2", "²"));
+  name
+    .replaceAll("_", " ")
+    .replace(ACRONYMS, (word) => word.toUpperCase().replace("2", "²"))
+    .replace("brier", "Brier score");
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 

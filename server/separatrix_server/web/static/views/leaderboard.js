@@ -10,7 +10,7 @@ import { metricName } from "./scores.js";
 const MOST_FOLDS = 10;
 
 /** `more` is a column that comes after the name. */
-function board(title, label, candidates, metric, { winner, more }) {
+function board(title, candidates, metric, { winner, more }) {
   const name = (each) => [
     h("div.row", each.name, each === winner && badge("winner", "good")),
     each.dropped && h("div.small.faint", sentence(each.dropped)),
@@ -33,7 +33,7 @@ function board(title, label, candidates, metric, { winner, more }) {
     },
   ];
   const options = { key: (each) => each.name, mark: (each) => each === winner && "marked" };
-  return scrolling(label, table(columns, candidates, options));
+  return table(columns, candidates, options);
 }
 
 function blendCard(members, metric, version) {
@@ -53,7 +53,7 @@ function blendCard(members, metric, version) {
       summary,
       own !== undefined && ` On the folds, the result's ${metricName(metric)} is ${figure(own)}.`,
     ),
-    board("Model", "The members", members, metric, { more: { title: "Weight", cell: weight } }),
+    board("Model", members, metric, { more: { title: "Weight", cell: weight } }),
     kept.length > 1 &&
       caption("The blend adds its members' log probabilities, each times its weight."),
   );
@@ -66,7 +66,10 @@ export function leaderboardCard(candidates, algorithm, version) {
   if (algorithm.name === "auto") return blendCard(candidates, metric, version);
   return card(
     "Leaderboard",
-    board("Candidate", "The candidates", candidates, metric, { winner: version && candidates[0] }),
+    scrolling(
+      "The candidates",
+      board("Candidate", candidates, metric, { winner: version && candidates[0] }),
+    ),
     caption(
       `${capital(plural(candidates.length, "candidate"))} by ${metricName(metric)}, the best first.`,
     ),

@@ -26,7 +26,7 @@ const STOP_REASONS = {
   early_stopping: [
     "good",
     "Stopped early.",
-    "The validation rows had stopped improving, and the best model was kept.",
+    "The held-out rows had stopped improving, and the best model was kept.",
   ],
   time_limit: ["warn", "Time limit.", "The fit used up its time before it converged."],
 };

@@ -56,7 +56,7 @@ export class DriftCard {
     return controlledCard(
       drifted.length
         ? `${drifted.length} of ${plural(columns.length, "column")} drifted`
-        : `None of ${plural(columns.length, "column")} has drifted`,
+        : "No column has drifted",
       hasHistograms && panels.flat().some(Boolean) && legend(LEGEND),
       h("div.columns.apart", panels),
       hasHistograms
