@@ -94,3 +94,15 @@ def test_a_perceptron_gives_up_on_two_hopeless_rows_and_says_so(fit):
     model = fit("perceptron", [[1700000000], [1700000003]], [0, 1])
     assert model.stop_reason == "iteration_limit"
     assert model.metrics["epochs"] < 2_000_000
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "X", "params"),
+    [
+        ("svm", np.arange(8.0).reshape(4, 2), {"tolerance": 5}),  # which leaves no support vector
+        ("knn", csr_matrix((4, 2)), {"k": 1}),
+    ],
+)
+def test_a_model_that_stores_no_values_still_answers(client, fit, algorithm, X, params):
+    model = fit(algorithm, X, [0, 0, 1, 1], params=params)
+    assert set(client.predict(model, X)) <= {0, 1}

@@ -84,7 +84,8 @@ class Model(ABC):
     def row_cost(self, values: int) -> int:
         """Roughly the work of answering a row that stores so many values: all, or its non-zeros.
 
-        The unit is a multiply-add in a vectorised loop. Slower steps count as several.
+        The unit is a multiply-add in a vectorised loop. Slower steps count as several. The cost is
+        never 0, so callers may divide by it.
         """
         return (values + 8) * self.score_count
 
@@ -121,7 +122,7 @@ class Model(ABC):
         held = self.score_count + self.row_scratch(values) + features * make_dense
         # Sparse rows take longer to cut, so they need more work to repay it: twice, roughly.
         work = _THREAD_WORK if is_dense else 2 * _THREAD_WORK
-        worth_a_thread = max(1, work // max(1, self.row_cost(values)))  # rows
+        worth_a_thread = max(1, work // self.row_cost(values))  # rows
         if is_dense:
             self._one_dense_block = min(worth_a_thread - 1, _BLOCK_NUMBERS // held)
         threads = thread_count()

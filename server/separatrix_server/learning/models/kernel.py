@@ -157,7 +157,7 @@ class KernelModel(Model):
 
     def row_cost(self, values: int) -> int:
         slots, vectors = self.arrays["coefficients"].shape
-        return vectors * (values + VALUE_WORK + slots)
+        return vectors * (values + VALUE_WORK + slots) + self.score_count
 
     def row_scratch(self, values: int) -> int:
         return max(values, self.arrays["coefficients"].shape[1], len(self.arrays["bias"]))

@@ -85,7 +85,8 @@ class NeighboursModel(Model):
         return not isinstance(self.x, np.ndarray)
 
     def row_cost(self, values: int) -> int:
-        return self.x.size // 2  # at most a float32 product with every stored number
+        # At most, a row takes a float32 product with every stored number.
+        return self.x.size // 2 + self.score_count
 
     def row_scratch(self, values: int) -> int:
         return values
