@@ -30,3 +30,12 @@ def test_far_columns_move_unless_that_would_fill_sparse_rows(container, gappy):
     assert shift.tolist() == [1e9, gappy, 0]
     np.testing.assert_array_equal(dense(shifted(x, shift)), full - shift)
     assert shifted(x, np.zeros(3)) is x
+
+
+@pytest.mark.parametrize(
+    ("places", "expected"),
+    [([0, 1], [[5, 7]]), ([1, 0], [[7, 5]]), ([2, 0], [[7, -1, 5]])],
+)
+def test_widening_puts_columns_at_their_places_in_any_order(places, expected):
+    wide = widen(np.array([[5.0, 7.0]]), np.array(places), len(expected[0]), -1)
+    assert wide.tolist() == expected

@@ -29,6 +29,8 @@ _ADVICE = {
     "day_first": "; send it as a date, or write it as YYYY-MM-DD",
 }
 
+ABSENT_KEY = "the record lacks this key; write null for a gap"
+
 
 class BadCell(InvalidInput):
     """The refusal of one cell, which says where it is."""
@@ -51,8 +53,7 @@ class BadCell(InvalidInput):
 def refuse_absent(column: Column) -> None:
     """A fitted model needs each key that it uses in every record."""
     if column.absent is not None and column.absent.any():
-        problem = "the record lacks this key; write null for a gap"
-        raise BadCell.at(int(column.absent.argmax()), column.name, problem)
+        raise BadCell.at(int(column.absent.argmax()), column.name, ABSENT_KEY)
 
 
 def mistyped(column: Column, kind: ColumnKind) -> NDArray[np.bool_]:

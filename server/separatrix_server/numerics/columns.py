@@ -52,11 +52,11 @@ def drop_empty_columns(
     return csr_view(x.data[stored], columns[stored], starts, len(kept)), kept
 
 
-def widen(array: Array, places: Array, length: int) -> Array:
-    """Zeros, with `array` at those increasing places of the last axis. It undoes a dropping."""
-    if len(places) == length:
+def widen(array: Array, places: Array, length: int, fill: float = 0.0) -> Array:
+    """`array` at those places of a last axis of that length, and `fill` at the others."""
+    if len(places) == length and (places[:-1] < places[1:]).all():
         return array
-    result = np.zeros((*array.shape[:-1], length))
+    result = np.full((*array.shape[:-1], length), fill)
     result[..., places] = array
     return result
 

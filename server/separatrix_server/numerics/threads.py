@@ -72,9 +72,10 @@ def in_threads(task: Callable[[T], R], items: Iterable[T]) -> list[R]:
             work()
     finally:
         pending.clear()
-        for future in futures:
-            if not future.cancel():
-                future.result()
+        started = [future for future in futures if not future.cancel()]
+        wait(started)  # a failure is raised only once no task can still write to shared memory
+    for future in started:
+        future.result()
     return [results[index] for index in range(len(results))]
 
 

@@ -44,7 +44,8 @@ def _couple(log_odds: Array, scores: Array) -> None:
             scores[row, own] = -worst - np.log(total)
 
 
-def _has_pairs(model: Model) -> bool:
+def votes_by_pairs(model: Model) -> bool:
+    """Whether a model has one-vs-one planes, for more than two classes."""
     planes = isinstance(model, LinearModel | KernelModel)
     return planes and model.settings["rule"] == "ovo" and model.score_count > 2
 
@@ -55,7 +56,7 @@ class Couple(Score):
     model: LinearModel | KernelModel
 
     def __init__(self, votes: Score, slope: float) -> None:
-        if not (_has_pairs(votes.model) and type(slope) is float and 0 < slope < math.inf):
+        if not (votes_by_pairs(votes.model) and type(slope) is float and 0 < slope < math.inf):
             raise InvalidInput("only one-vs-one planes can be coupled, at a positive slope")
         super().__init__(votes.model, votes.features, votes.classes, votes.learned)
         self.slope, self._planes = slope, len(votes.model.arrays["bias"])
@@ -74,7 +75,11 @@ class Couple(Score):
 
 def coupled(core: Predictor) -> Predictor:
     """The predictor with coupling in place of one-vs-one votes, if it has any."""
-    if isinstance(core, Encode) and isinstance(core.then, Score) and _has_pairs(core.then.model):
+    if (
+        isinstance(core, Encode)
+        and isinstance(core.then, Score)
+        and votes_by_pairs(core.then.model)
+    ):
         changed = copy(core)
         changed.then = Couple(core.then, _SLOPE)
         changed.row_cost = changed.then.row_cost

@@ -9,6 +9,7 @@ from separatrix_server.errors import InvalidInput, NotPossible
 from separatrix_server.features.encoder import Encoder, Rows
 from separatrix_server.learning.model import Decision, Model
 from separatrix_server.numerics.arrays import Array, Matrix
+from separatrix_server.numerics.columns import widen
 from separatrix_server.predictor.background import Background
 from separatrix_server.predictor.predictor import Answer, EncodedRows, Leaf, Predictor
 
@@ -91,11 +92,7 @@ class Score(Predictor):
         return self.model.decide(x)
 
     def _widened(self, columns: Array, fill: float) -> Array:
-        if self._knows_all:
-            return columns
-        wide = np.full((len(columns), len(self.classes)), fill)
-        wide[:, self.learned] = columns
-        return wide
+        return columns if self._knows_all else widen(columns, self.learned, len(self.classes), fill)
 
     def project(self, rows: Any, first_row: int = 0) -> tuple[Array, int, int]:
         return self.model.project(rows), 0, 0

@@ -17,6 +17,7 @@ from separatrix_server.app.model_cache import Loaded
 from separatrix_server.features.column_reader import BadCell
 from separatrix_server.features.encoder import Rows
 from separatrix_server.numerics.arrays import Array, as_matrix
+from separatrix_server.numerics.columns import widen
 from separatrix_server.numerics.hashing import mark_share
 from separatrix_server.predictor.predictor import Answer
 from separatrix_server.storage.sql.rollouts import Rollout
@@ -129,11 +130,7 @@ def _in_all_classes(answer: Answer, index: Array | None, classes: int) -> Answer
         return answer
 
     def widened(columns: Array | None, fill: float) -> Array | None:
-        if columns is None:
-            return None
-        wide = np.full((len(columns), classes), fill)
-        wide[:, index] = columns
-        return wide
+        return None if columns is None else widen(columns, index, classes, fill)
 
     return answer._replace(
         labels=index[answer.labels],

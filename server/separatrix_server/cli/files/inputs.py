@@ -16,6 +16,7 @@ from separatrix_server.cli.files.labels import Label
 from separatrix_server.cli.files.options import FileOptions
 from separatrix_server.cli.terminal import note
 from separatrix_server.errors import InvalidInput
+from separatrix_server.features.column_reader import ABSENT_KEY
 
 if TYPE_CHECKING:
     from separatrix import Model
@@ -92,8 +93,7 @@ def table_inputs(
         columns = reader.read(grid).columns
         for column in columns if every_key or is_matrix else ():
             if column.absent is not None:
-                problem = "the record lacks this key; write null for a gap"
-                grid.refuse(column.absent.nonzero()[0], problem, column.name)
+                grid.refuse(column.absent.nonzero()[0], ABSENT_KEY, column.name)
         if is_matrix:
             return np.column_stack([column.values for column in columns])
         if expected.inputs is not None:

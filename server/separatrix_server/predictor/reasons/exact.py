@@ -9,6 +9,7 @@ from separatrix_server.learning.tree_shap import TreeShap
 from separatrix_server.numerics.arrays import Array
 from separatrix_server.numerics.threads import blocks, in_threads
 from separatrix_server.predictor.background import Background
+from separatrix_server.predictor.couple import votes_by_pairs
 from separatrix_server.predictor.predictor import EncodedRows, Predictor
 from separatrix_server.predictor.reasons.method import (
     Attribution,
@@ -25,8 +26,7 @@ _ENTRY_COST, _THREAD_WORK = 100, 10_000_000
 
 def has_linear_scores(model: Model) -> bool:
     """One-vs-one planes are linear, but the votes that they give each class are not."""
-    by_votes = model.settings.get("rule") == "ovo" and model.score_count > 2
-    return model.kind in ("linear", "correctable", "discriminant") and not by_votes
+    return model.kind in ("linear", "correctable", "discriminant") and not votes_by_pairs(model)
 
 
 class LinearMethod(Method):

@@ -7,6 +7,7 @@ import numpy as np
 
 from separatrix_server.learning.contract import Report
 from separatrix_server.numerics.arrays import Array
+from separatrix_server.numerics.columns import widen
 from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.training.auto.fits import MemberFit
 from separatrix_server.training.auto.fold_models import FoldModels
@@ -51,9 +52,8 @@ class Stack:
         return [entry for entry in self.board.entries if not entry.dropped]
 
     def _widened(self, probabilities: Array) -> Array:
-        wide = np.zeros((len(probabilities), len(self.sample.targets.classes)))
-        wide[:, self.models.learned] = probabilities
-        return wide
+        classes = len(self.sample.targets.classes)
+        return widen(probabilities.astype(np.float64), self.models.learned, classes)
 
     def _score(self, probabilities: Array, rows: Array) -> Score:
         return score_of_probabilities(self._widened(probabilities), self.sample.targets.of(rows))

@@ -17,6 +17,7 @@ from separatrix_server.learning.contract import Outcome
 from separatrix_server.learning.solvers.glm.leave_one_out import left_out_probabilities
 from separatrix_server.learning.solvers.glm.objective import Penalty
 from separatrix_server.numerics.arrays import Array, Matrix, as_matrix
+from separatrix_server.numerics.columns import widen
 from separatrix_server.predictor.decide import Decide
 from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.predictor.predictor import Predictor
@@ -105,8 +106,7 @@ def _rows_of(x: Matrix, rows: Array) -> Matrix:
 def _reference(prepared: Prepared, rows: Array, outputs: Array, effective: float) -> HeldAnswers:
     """Answers to rows that were drawn by weight, from outputs for the learned classes or all."""
     if outputs.shape[1] < len(prepared.classes):
-        known, outputs = outputs, np.zeros((len(outputs), len(prepared.classes)))
-        outputs[:, prepared.learned] = known
+        outputs = widen(outputs, prepared.learned, len(prepared.classes))
     truth = prepared.learned[prepared.problem.y[rows]]
     return HeldAnswers(outputs, truth, np.full(len(rows), effective / len(rows)))
 

@@ -12,6 +12,7 @@ from separatrix_server.app.monitoring.feedback.labelled import Labelled
 from separatrix_server.app.registry.compatibility import answer_type
 from separatrix_server.learning.metrics.figures import ClassFigures, Figures, NumberFigures
 from separatrix_server.numerics.arrays import Array
+from separatrix_server.numerics.columns import widen
 from separatrix_server.predictor.predictor import Answer
 from separatrix_server.storage import segments
 from separatrix_server.training.evaluation import Judged, describe
@@ -52,20 +53,14 @@ class Scored:
             self._classes, index[used] = _extended(self._classes, part.classes[used])
             truths.append(index[part.records["truth"]])
             labels.append(index[part.records["label"]])
-            blocks.append(self._widened(part.records["scores"], index[: _own_classes(part)]))
+            own, absent = index[: _own_classes(part)], 0.0 if self._probable else -np.inf
+            blocks.append(widen(part.records["scores"], own, self._known, absent))
         self._truth, self._labels, self._merit = map(np.concatenate, (truths, labels, blocks))
         if self._known != 2:
             self._positive = None
         elif self._positive is None:
             first, second = np.bincount(self._truth, minlength=2)[:2]
             self._positive = int(second <= first)
-
-    def _widened(self, scores: Array, index: Array) -> Array:
-        if np.array_equal(index, np.arange(self._known)):
-            return scores
-        wide = np.full((len(scores), self._known), 0.0 if self._probable else -np.inf)
-        wide[:, index] = scores
-        return wide
 
     def _figures(self, rows: Array | slice) -> Figures:
         truth, labels = self._truth[rows], self._labels[rows]
