@@ -18,7 +18,7 @@ from separatrix.v1.model_pb2 import ModelVersion
 from separatrix_server import in_process, load
 from separatrix_server.predictor.files import checksum_of, read_arrays, write_arrays
 from tests import tiny_encoders
-from tests.environments import ROOT
+from tests.production.released_formats import unpacked
 
 RANDOM = np.random.default_rng(0)
 MATRIX = RANDOM.normal(size=(120, 3))
@@ -134,9 +134,9 @@ def test_a_pretrained_encoder_comes_with_the_file_and_the_pickle(client, name, e
     client.delete_encoder(name)
 
 
-@pytest.mark.parametrize("release", ["format-1", "format-2"])
-def test_the_export_of_each_format_answers_as_it_does_once_imported(client, name, release):
-    file = ROOT / "tests/production/fixtures" / release / "table.sepx"
+@pytest.mark.parametrize("number", [1, 2])
+def test_the_export_of_each_format_answers_as_it_does_once_imported(client, name, number, tmp_path):
+    file = unpacked(number, tmp_path) / "table.sepx"
     model, imported = load(file), client.import_model(file, name)
     assert (model.classes, model.columns) == (imported.classes, imported.columns)
     cells = {"number": 1.5, "boolean": True, "date": "2024-01-01"}
