@@ -3,9 +3,12 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from numba.core.compiler_lock import global_compiler_lock
 
-from separatrix_server.training.clocks import work_clock
+from separatrix_server.blocking import WouldBlock, without_blocking
+from separatrix_server.numerics.compile_time import work_clock
+from separatrix_server.numerics.jit import start_compiler
 from separatrix_server.training.environment import Interruption
 
 
@@ -31,5 +34,13 @@ def test_the_clock_of_a_fit_stands_still_while_any_thread_compiles():
         before = other.submit(work_clock).result()
         time.sleep(0.01)
         assert other.submit(work_clock).result() == before
+    time.sleep(0.01)
+    assert work_clock() > before
+
+
+def test_the_clock_runs_on_after_an_event_loop_declines_to_compile():
+    with pytest.raises(WouldBlock):
+        without_blocking(start_compiler)
+    before = work_clock()
     time.sleep(0.01)
     assert work_clock() > before

@@ -15,7 +15,6 @@ from separatrix_server.blocking import WouldBlock, without_blocking
 from separatrix_server.numerics.jit import jit
 from separatrix_server.settings import Settings
 from separatrix_server.storage.store import open_store
-from separatrix_server.web import server as _  # noqa: F401  (it listens to the compiler)
 from separatrix_server.web.json.messages import read_message
 from tests.textbook import blobs
 

@@ -4,12 +4,16 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
+from separatrix_server.numerics.compile_time import compile_time
 from separatrix_server.numerics.jit_cache import cache_for
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+event.register("numba:compiler_lock", compile_time)
 
 
 def _compile(function: F, **options: Any) -> F:

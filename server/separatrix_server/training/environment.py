@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from separatrix_server.errors import Cancelled
 from separatrix_server.learning.contract import Report, StopReason
+from separatrix_server.numerics.compile_time import compile_time
 from separatrix_server.numerics.threads import Executor
-from separatrix_server.training.clocks import compile_time
 from separatrix_server.training.task import FitLimits
 
 

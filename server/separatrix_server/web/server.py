@@ -8,27 +8,12 @@ from functools import partial
 from typing import Any
 
 import uvicorn
-from numba.core import event
 
 from separatrix_server.app.service import Service
-from separatrix_server.blocking import about_to_block
 from separatrix_server.web.connections import Connection
 from separatrix_server.web.guard import Guard
 from separatrix_server.web.routes import make_application
 from separatrix_server.web.rpcs.adapter import Rpcs
-
-
-class _BeforeCompiling(event.Listener):
-    """A function's first call with each type of array reads or makes its machine code."""
-
-    def on_start(self, _: event.Event) -> None:
-        about_to_block()
-
-    def on_end(self, _: event.Event) -> None:
-        pass
-
-
-event.register("numba:compiler_lock", _BeforeCompiling())
 
 
 def _config(service: Service, grpc_port: int) -> uvicorn.Config:

@@ -16,7 +16,7 @@ from separatrix_server.learning.models.linear import LinearModel
 from separatrix_server.learning.models.trees import TreesModel
 from separatrix_server.learning.sampling import Split
 from separatrix_server.numerics.arrays import Array, as_matrix, read_only
-from separatrix_server.training.clocks import work_clock
+from separatrix_server.numerics.compile_time import work_clock
 from separatrix_server.training.environment import Interruption
 from separatrix_server.training.preparation import shape_of
 from separatrix_server.training.recipe import Recipe

@@ -7,13 +7,13 @@ import numpy as np
 from separatrix_server.learning.contract import Problem
 from separatrix_server.learning.model import Model
 from separatrix_server.numerics.arrays import Array
+from separatrix_server.numerics.compile_time import work_clock
 from separatrix_server.numerics.threads import ThreadExecutor
 from separatrix_server.storage.examples import stored_size
 from separatrix_server.training.auto.fits import Fitter, MemberFit, MemberResult
 from separatrix_server.training.auto.folds import Encoding, splits_of, whole_split
 from separatrix_server.training.auto.members import encoding_key
 from separatrix_server.training.auto.weights import Pool
-from separatrix_server.training.clocks import work_clock
 from separatrix_server.training.environment import Environment
 from separatrix_server.training.preparation import prepare, shape_of
 from separatrix_server.training.recipe import Recipe

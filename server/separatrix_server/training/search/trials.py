@@ -11,12 +11,12 @@ from typing import NamedTuple
 from separatrix_server.errors import InvalidInput, OverLimit
 from separatrix_server.learning.driver import Supervision, drive
 from separatrix_server.learning.sampling import Split
+from separatrix_server.numerics.compile_time import work_clock
 from separatrix_server.numerics.threads import ThreadExecutor
 from separatrix_server.predictor.calibrate import Calibrate
 from separatrix_server.predictor.couple import coupled
 from separatrix_server.predictor.held import HeldAnswers
 from separatrix_server.predictor.predictor import Predictor
-from separatrix_server.training.clocks import work_clock
 from separatrix_server.training.environment import Interruption
 from separatrix_server.training.preparation import ParentVersion, prepare, shape_of
 from separatrix_server.training.recipe import Recipe

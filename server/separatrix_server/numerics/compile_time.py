@@ -1,10 +1,15 @@
-"""Time without the waits for code to be compiled or loaded, which a second fit will not have."""
+"""The waits for code to be compiled or loaded, and a clock that leaves them out.
+
+A function's first call with each type of array has such a wait, and a second fit will not.
+"""
 
 import threading
 import time
 from bisect import bisect
 
 from numba.core import event
+
+from separatrix_server.blocking import about_to_block
 
 
 class _CompileTime(event.Listener):
@@ -15,6 +20,7 @@ class _CompileTime(event.Listener):
         self._totals = [(0.0, 0.0)]  # when each wait ended, and the seconds of all up to then
 
     def on_start(self, _: event.Event) -> None:
+        about_to_block()  # before anything is counted, since no `on_end` follows if it raises
         with self._lock:
             self._depth += 1
             if self._depth == 1:
@@ -41,4 +47,3 @@ class _CompileTime(event.Listener):
 
 compile_time = _CompileTime()
 work_clock = compile_time.work_clock
-event.register("numba:compiler_lock", compile_time)
