@@ -53,6 +53,12 @@ def test_a_given_c_gives_scikit_learns_answer(client, name, classes, solver):
     np.testing.assert_allclose(client.predict_proba(name, rows), peer.predict_proba(x), atol=1e-3)
 
 
+def test_a_weak_penalty_converges_on_many_rows_and_classes(client, name):
+    params = {"c": 1000, "max_iterations": 50}
+    model = client.train(name, *tickets(10_000, range(58)), params=params)
+    assert model.stop_reason == "converged"
+
+
 def test_misspelt_words_are_still_read_and_named(client, name):
     client.train(name, *tickets(200, [0, 2, 4]))
     texts, y = tickets(100, [0, 2, 4], 1)

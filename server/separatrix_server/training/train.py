@@ -200,7 +200,7 @@ def train(
     staged = Staged(core, Decisions(), [])
     if staging:
         # Each fold chooses the unset parameters again, as the fit did. A value that is given is
-        # solved for exactly, which on text can take a hundred times as long.
+        # solved for exactly, which on text takes several times as long.
         staged = replace(staging, recipe=prepared.recipe).add_stages(core, checkpoint)
     prepared = replace(prepared, recipe=prepared.settled_recipe(outcome.model))
     reason = choice.cut_short or staged.cut_short or outcome.stop_reason

@@ -278,7 +278,9 @@ class Ascent:
         origin = self._unpenalised * leading
         move, self._origin = origin - self._origin, origin
         leading += move
-        drift = CONSTANT * np.abs(move).max(initial=0)
+        # A move that all the planes share changes no probability, and never dies away: it comes
+        # from the small moves that were left out, which keep a row's α from adding up to 0.
+        drift = CONSTANT * np.abs(move - move.mean(axis=1, keepdims=True)).max(initial=0)
         changes = self._changes[self.active]
         return PassSummary(loss, np.sqrt(np.mean(changes**2)), max(changes.max(), drift))
 
