@@ -26,7 +26,7 @@ def main() -> None:
     axes.set(xscale="log", title="Times as fast as scikit-learn, one dot for each data set")
     axes.set_xticks(TICKS, [f"{t}x" for t in TICKS])
     axes.set_yticks(range(len(algorithms)), algorithms)
-    axes.legend(frameon=False)
+    figure.legend(frameon=False, loc="outside lower center", ncols=2)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(Path(__file__).parent.parent / "docs/images/speed.png", dpi=90)
 
