@@ -63,6 +63,24 @@ def test_three_axes_fit_on_a_phone(server, client, page, name):
     assert 0 < inked[0] < width / 12 and inked[-1] < width - 1
 
 
+def test_the_arrow_keys_turn_three_axes(server, client, page, name):
+    show_job(server, page, client.submit(name, *blobs(features=3, classes=2), "lda"))
+    picture = page.locator(".picture")
+    expect(picture.locator("canvas")).to_be_attached()
+    picture.focus()
+    eventually(lambda: pixels_of(page, picture)[20:-20, 20:-20].min() < 230, 60)
+    first = pixels_of(page, picture).astype(int)
+
+    def has_moved():
+        return np.mean(np.abs(pixels_of(page, picture) - first) > 40) > 0.002
+
+    for there, back in (("ArrowLeft", "ArrowRight"), ("ArrowUp", "ArrowDown")):
+        page.keyboard.press(there)
+        eventually(has_moved, 60)
+        page.keyboard.press(back)
+        eventually(lambda: not has_moved(), 60)
+
+
 def test_a_running_job_shows_its_time_and_asks_before_it_is_cancelled(server, client, page, name):
     job = running(submit_restless_line(client, name))
     page.goto(f"{server.http_url}/#/jobs/{job.id}")

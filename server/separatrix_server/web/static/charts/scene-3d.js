@@ -11,6 +11,10 @@ const EYE = { x: 1.4, y: -1.4, z: 0.4 };
 // The view's height is fixed, so a box that is less than so much wider needs the camera further off.
 const ROOMY_WIDTH = 1.6;
 const LONGEST_TITLE = 18;
+// How far each arrow key moves the camera, in radians: around the upright axis, and upward.
+const TURNS = { ArrowLeft: [0.2, 0], ArrowRight: [-0.2, 0], ArrowUp: [0, -0.2], ArrowDown: [0, 0.2] };
+// Straight above or below, the camera would have no upright.
+const STEEPEST = 1.4;
 
 /** plotly.js reads tags in every string that it shows. */
 const literal = (text) =>
@@ -86,11 +90,29 @@ function layoutOf(axes, aspect) {
   };
 }
 
+/** The camera's place after a turn on its sphere. */
+function turned({ x, y, z }, [around, upward]) {
+  const distance = Math.hypot(x, y, z);
+  const azimuth = Math.atan2(y, x) + around;
+  const elevation = Math.max(-STEEPEST, Math.min(STEEPEST, Math.asin(z / distance) + upward));
+  const level = distance * Math.cos(elevation);
+  return {
+    x: level * Math.cos(azimuth),
+    y: level * Math.sin(azimuth),
+    z: distance * Math.sin(elevation),
+  };
+}
+
 /** Its plot is { axes, data }. */
 class PlotlyChart extends HTMLElement {
   #plot;
   #layout;
   #loaded;
+
+  constructor() {
+    super();
+    this.onkeydown = (event) => this.#turn(event);
+  }
 
   get plot() {
     return this.#plot;
@@ -112,6 +134,13 @@ class PlotlyChart extends HTMLElement {
     const { axes, data } = this.#plot;
     this.#layout ??= layoutOf(axes, this.clientWidth / this.clientHeight);
     Plotly.react(this, data, this.#layout, CONFIG);
+  }
+
+  #turn(event) {
+    if (!this.#layout || !(event.key in TURNS) || event.altKey) return;
+    event.preventDefault();
+    const eye = turned(this.layout.scene.camera.eye, TURNS[event.key]);
+    Plotly.relayout(this, { "scene.camera.eye": eye });
   }
 
   /** A browser has only a few WebGL contexts, so this one is given back. */
@@ -147,6 +176,7 @@ export class Scene3D {
   view({ planes }) {
     const data = [this.#points, ...planes.flatMap((plane) => planeMesh(plane, this.#axes))];
     const plot = { axes: this.#axes, data };
-    return h("plotly-chart.chart.picture", { plot, role: "img", "aria-label": this.#label });
+    const attributes = { plot, role: "img", "aria-label": this.#label, tabindex: 0 };
+    return h("plotly-chart.chart.picture", attributes);
   }
 }
