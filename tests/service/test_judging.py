@@ -72,6 +72,17 @@ def test_a_model_with_one_answer_does_not_replace_one_that_finds_the_rare_class(
     assert client.train(name, x, y, params={"c": 1e-6}, promote="if_better", metric="auc").live
 
 
+@pytest.mark.parametrize(("metric", "goes_live"), [(None, False), ("auc", True)])
+def test_an_update_with_one_answer_goes_live_only_if_an_ancestor_named_the_metric(
+    client, name, metric, goes_live
+):
+    client.train(name, *rare(20, 0.5, 0.4, seed=1), "naive_bayes", metric=metric)
+    client.update(name, *rare(20, 0.5, 0.4, seed=2))
+    flat = client.update(name, *rare(6000, 0.05, 0.4), promote="if_better")
+    assert flat.comparison.candidate > flat.comparison.live
+    assert (flat.live, noted(flat, "the same label")) == (goes_live, not goes_live)
+
+
 @pytest.mark.parametrize("metric", ["auc", "pr_auc", "log_loss", "balanced_accuracy", "f1"])
 def test_a_comparison_scores_both_on_the_same_rows_and_says_how_sure_it_is(client, name, metric):
     (x, y), held = rare(1500, 0.3), rare(1000, 0.3, seed=1)

@@ -191,7 +191,7 @@ class Decisions(_message.Message):
     def __init__(self, calibrated: bool = ..., decide: _Optional[_Union[DecideRule, _Mapping]] = ..., abstain: _Optional[_Union[AbstainRule, _Mapping]] = ..., threshold: _Optional[float] = ..., below: _Optional[float] = ..., expected: _Optional[_Mapping[str, float]] = ..., held_rows: _Optional[int] = ..., held_from: _Optional[str] = ...) -> None: ...
 
 class ModelVersion(_message.Message):
-    __slots__ = ("name", "version", "create_time", "job_id", "parent_version", "algorithm", "classes", "inputs", "features", "columns", "missing", "scale", "seed", "rows", "stop_reason", "metrics", "validation", "notes", "leaderboard", "has_probabilities", "size_bytes", "aliases", "tags", "decisions", "metric", "lower_is_better", "positive", "time_column", "group_column", "encoders")
+    __slots__ = ("name", "version", "create_time", "job_id", "parent_version", "algorithm", "classes", "inputs", "features", "columns", "missing", "scale", "seed", "rows", "stop_reason", "metrics", "validation", "notes", "leaderboard", "has_probabilities", "size_bytes", "aliases", "tags", "decisions", "metric", "metric_named", "lower_is_better", "positive", "time_column", "group_column", "encoders")
     class MetricsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -238,6 +238,7 @@ class ModelVersion(_message.Message):
     TAGS_FIELD_NUMBER: _ClassVar[int]
     DECISIONS_FIELD_NUMBER: _ClassVar[int]
     METRIC_FIELD_NUMBER: _ClassVar[int]
+    METRIC_NAMED_FIELD_NUMBER: _ClassVar[int]
     LOWER_IS_BETTER_FIELD_NUMBER: _ClassVar[int]
     POSITIVE_FIELD_NUMBER: _ClassVar[int]
     TIME_COLUMN_FIELD_NUMBER: _ClassVar[int]
@@ -268,12 +269,13 @@ class ModelVersion(_message.Message):
     tags: _containers.ScalarMap[str, str]
     decisions: Decisions
     metric: str
+    metric_named: bool
     lower_is_better: bool
     positive: _data_pb2.Labels
     time_column: str
     group_column: str
     encoders: _containers.ScalarMap[str, str]
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., job_id: _Optional[str] = ..., parent_version: _Optional[int] = ..., algorithm: _Optional[_Union[_algorithms_pb2.Algorithm, _Mapping]] = ..., classes: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., inputs: _Optional[int] = ..., features: _Optional[int] = ..., columns: _Optional[_Iterable[_Union[ColumnInfo, _Mapping]]] = ..., missing: _Optional[_Iterable[str]] = ..., scale: _Optional[_Union[_data_pb2.Scale, str]] = ..., seed: _Optional[int] = ..., rows: _Optional[int] = ..., stop_reason: _Optional[_Union[StopReason, str]] = ..., metrics: _Optional[_Mapping[str, float]] = ..., validation: _Optional[_Union[Evaluation, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., leaderboard: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., has_probabilities: bool = ..., size_bytes: _Optional[int] = ..., aliases: _Optional[_Iterable[str]] = ..., tags: _Optional[_Mapping[str, str]] = ..., decisions: _Optional[_Union[Decisions, _Mapping]] = ..., metric: _Optional[str] = ..., lower_is_better: bool = ..., positive: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., time_column: _Optional[str] = ..., group_column: _Optional[str] = ..., encoders: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., job_id: _Optional[str] = ..., parent_version: _Optional[int] = ..., algorithm: _Optional[_Union[_algorithms_pb2.Algorithm, _Mapping]] = ..., classes: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., inputs: _Optional[int] = ..., features: _Optional[int] = ..., columns: _Optional[_Iterable[_Union[ColumnInfo, _Mapping]]] = ..., missing: _Optional[_Iterable[str]] = ..., scale: _Optional[_Union[_data_pb2.Scale, str]] = ..., seed: _Optional[int] = ..., rows: _Optional[int] = ..., stop_reason: _Optional[_Union[StopReason, str]] = ..., metrics: _Optional[_Mapping[str, float]] = ..., validation: _Optional[_Union[Evaluation, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., leaderboard: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ..., has_probabilities: bool = ..., size_bytes: _Optional[int] = ..., aliases: _Optional[_Iterable[str]] = ..., tags: _Optional[_Mapping[str, str]] = ..., decisions: _Optional[_Union[Decisions, _Mapping]] = ..., metric: _Optional[str] = ..., metric_named: bool = ..., lower_is_better: bool = ..., positive: _Optional[_Union[_data_pb2.Labels, _Mapping]] = ..., time_column: _Optional[str] = ..., group_column: _Optional[str] = ..., encoders: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class RolloutState(_message.Message):
     __slots__ = ("candidate_version", "live_version", "share", "shadow", "start_time")

@@ -47,6 +47,7 @@ def _record(
         classes=encode_labels(classes) if len(classes) else None,
         positive=encode_labels(classes[[metric.positive]]) if len(classes) == 2 else None,
         metric=metric.name,
+        metric_named=metric.named,
         lower_is_better=metric.lower_is_better,
         inputs=predictor.inputs,
         features=predictor.features,

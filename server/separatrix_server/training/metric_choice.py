@@ -83,9 +83,10 @@ def with_metric(
     parent: ModelVersion | None = None,
 ) -> Targets:
     """The targets with their metric. An update inherits whatever its request leaves unset."""
-    named = request.metric or (parent.metric if parent else "")
     is_auto = isinstance(request, TrainRequest) and request.algorithm.HasField(AUTO)
-    name = named or ("log_loss" if is_auto else _METRICS[target][0])
+    default = "log_loss" if is_auto else _METRICS[target][0]
+    name = request.metric or (parent.metric if parent else "") or default
+    named = bool(request.metric) or (parent is not None and parent.metric_named)
     _check_applies(name, target, len(targets.classes))
     if isinstance(request, TrainRequest):
         positive = named_positive(request.positive, targets.classes)
@@ -94,7 +95,7 @@ def with_metric(
     if positive is None:
         two = len(targets.classes) == 2
         positive = _rarer_class(targets.y, targets.sample_weight) if two else 1
-    return targets._replace(metric=Metric(name, positive, bool(named)))
+    return targets._replace(metric=Metric(name, positive, named))
 
 
 def evaluated_targets(
