@@ -46,6 +46,9 @@ _FITS: dict[str, tuple[str, dict[str, Any] | None, dict[str, Any]]] = {
     "boosting": ("gradient_boosting", None, {}),
     "auto": ("auto", {"time_budget": 10}, {}),
 }
+_TEXTS = "Banking77"
+# A forest refuses that many features, and boosting takes minutes over that many classes.
+_FITS_OF_TEXT = ("logistic", "balanced", "auto")
 
 
 def trained(data: Split, fit: str) -> Predictor:
@@ -140,7 +143,7 @@ def data_sets(options: argparse.Namespace) -> Iterator[tuple[str, Split]]:
     if options.texts:
         parts = labelled_texts(options.texts)
         yield (
-            "Banking77",
+            _TEXTS,
             Split(*(own for t in parts for own in (t[["text"]], t["label"].to_numpy(str)))),
         )
 
@@ -156,6 +159,9 @@ def main() -> None:
     for name, data in data_sets(options):
         cells = []
         for fit in options.fits:
+            if name == _TEXTS and fit not in _FITS_OF_TEXT:
+                cells.append("")
+                continue
             predictor, random = trained(data, fit), np.random.default_rng(0)
             error, noise = estimate_error(predictor, data)
             alarm = " (alarm)" * is_alarm(judged(predictor, to_rows(data.test_x), 1e7))
