@@ -17,7 +17,7 @@ from benchmarks.datasets import Split
 from benchmarks.real_tables import HELD_OUT, TUNING, divided, in_folder
 from benchmarks.report import Table, duration, save, with_seconds
 from benchmarks.service import running_server
-from benchmarks.table_peers import PEERS, measure, saved_result
+from benchmarks.table_peers import PEERS, best_quality, measure, saved_result
 from separatrix import Client
 
 Figures = dict[str, float]
@@ -26,6 +26,7 @@ Results = dict[str, Figures]  # of one table, by who made the model
 OURS = ("auto", "gradient_boosting")
 _TITLES = ("`auto`", "Our boosting", "AutoGluon", "CatBoost", "LightGBM")
 _CALLS = 300
+_BEST_QUALITY_TIME = 10  # as a multiple of what `auto` took
 
 
 def _ours(client: Client, name: str, algorithm: str, data: Split) -> Figures:
@@ -89,6 +90,16 @@ def _summarise(tables: list[Results]) -> None:
     target("`auto`: ms for one record, median", milliseconds, median, 1.5)
 
 
+def _beside_best_quality(tables: dict[str, Split], measured: list[Results]) -> None:
+    table, ratios = Table("Table", "`auto`", "AutoGluon's `best_quality`", "Log loss over its"), []
+    for (name, data), results in zip(tables.items(), measured, strict=True):
+        ours = results["auto"]
+        theirs = best_quality(data, _BEST_QUALITY_TIME * ours["seconds"])
+        ratios.append(ours["log_loss"] / theirs["log_loss"])
+        table.row(name, _cell(ours), _cell(theirs), f"{ratios[-1]:.3f}")
+    table.row("Median", "", "", f"{median(ratios):.3f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="only these tables")
@@ -96,22 +107,27 @@ def main() -> None:
     source.add_argument("--tuning", action="store_true", help="the tables that we tune on")
     source.add_argument("--folder", type=Path, help="shuffled CSV files with the column `label`")
     parser.add_argument("--saved-peers", action="store_true", help="skip peers with no result")
+    parser.add_argument(
+        "--best-quality", action="store_true", help="also that preset, given ten times our time"
+    )
     options = parser.parse_args()
     tables = in_folder(options.folder) if options.folder else TUNING if options.tuning else HELD_OUT
     known = tables if options.folder else TUNING | HELD_OUT
     if unknown := set(options.names) - set(known):
         parser.error(f"no table is named {min(unknown)}; there are {', '.join(known)}")
+    splits = {name: divided(known[name]()) for name in options.names or tables}
     with running_server(workers=1) as server, server.client() as client:
         for algorithm in OURS:  # the worker loads its machine code
             _ours(client, "warm-up", algorithm, divided(TUNING["plebiscite"]()))
         print("Test log loss (time to train, time to answer one record)")
         table, measured = Table("Table", *_TITLES), []
-        for name in options.names or tables:
-            data = divided(known[name]())
+        for name, data in splits.items():
             measured.append(results := _results(client, name, data, not options.saved_peers))
             cells = (_cell(results.get(maker)) for maker in (*OURS, *PEERS))
             table.row("{} {:,} x {:,}".format(name, *data.x.shape), *cells)
     _summarise(measured)
+    if options.best_quality:
+        _beside_best_quality(splits, measured)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
-"""Fits one peer on a table at its defaults, and writes its test log loss and its times as JSON.
+"""Fits one peer on a table, and writes its test log loss and its times as JSON.
 
-    python on_tables.py PEER TRAIN.parquet TEST.parquet RESULT.json
+    python on_tables.py PEER TRAIN.parquet TEST.parquet RESULT.json OPTIONS
+
+OPTIONS is a JSON object of what the peer is given beyond its defaults.
 
 It runs in `.tools/autogluon`, whose packages conflict with ours.
 """
@@ -16,19 +18,17 @@ from timeit import repeat
 import pandas as pd
 from sklearn.metrics import log_loss
 
-AUTOGLUON_SECONDS = 60
-
 
 def _words(x: pd.DataFrame) -> list[str]:
     return list(x.select_dtypes("object"))
 
 
-def autogluon(x, y, folder):
+def autogluon(x, y, folder, **options):
     from autogluon.tabular import TabularPredictor
 
     def fit():
         model = TabularPredictor("label", eval_metric="log_loss", path=folder, verbosity=0)
-        model.fit(x.assign(label=y), time_limit=AUTOGLUON_SECONDS)
+        model.fit(x.assign(label=y), **options)
         model.persist()  # or else each prediction loads the models from disk
         return model.class_labels, lambda rows: model.predict_proba(rows).to_numpy()
 
@@ -66,11 +66,11 @@ def _read(path: str) -> tuple[pd.DataFrame, pd.Series]:
     return table.drop(columns="label"), table["label"]
 
 
-def main(peer: str, train: str, test: str, result: str) -> None:
+def main(peer: str, train: str, test: str, result: str, options: str) -> None:
     (x, y), (test_x, test_y) = _read(train), _read(test)
     with TemporaryDirectory() as folder:
         fit = {"autogluon": autogluon, "catboost": catboost, "lightgbm": lightgbm}[peer](
-            x, y, folder
+            x, y, folder, **json.loads(options)
         )
         started, worked = time.perf_counter(), time.process_time()
         classes, predict = fit()
