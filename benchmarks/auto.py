@@ -8,6 +8,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
+from subprocess import CalledProcessError
 from timeit import repeat
 
 import pandas as pd
@@ -94,10 +95,15 @@ def _beside_best_quality(tables: dict[str, Split], measured: list[Results]) -> N
     table, ratios = Table("Table", "`auto`", "AutoGluon's `best_quality`", "Log loss over its"), []
     for (name, data), results in zip(tables.items(), measured, strict=True):
         ours = results["auto"]
-        theirs = best_quality(data, _BEST_QUALITY_TIME * ours["seconds"])
+        try:
+            theirs = best_quality(data, _BEST_QUALITY_TIME * ours["seconds"])
+        except CalledProcessError:  # it raises if none of its models fits in the time
+            table.row(name, _cell(ours), "failed", "")
+            continue
         ratios.append(ours["log_loss"] / theirs["log_loss"])
         table.row(name, _cell(ours), _cell(theirs), f"{ratios[-1]:.3f}")
-    table.row("Median", "", "", f"{median(ratios):.3f}")
+    if ratios:
+        table.row("Median", "", "", f"{median(ratios):.3f}")
 
 
 def main() -> None:
