@@ -3,6 +3,7 @@
 
 import { h, patch } from "../ui/dom.js";
 import { elided } from "../ui/format.js";
+import { clamp } from "../ui/numbers.js";
 import { scale, spelled, ticks } from "./axes.js";
 
 const LETTER_WIDTH = 7;
@@ -173,7 +174,7 @@ class SvgChart extends HTMLElement {
     const points = this.#plot.series
       .flatMap((series) => series.x.map((_, at) => pointAt(series, at)))
       .sort((a, b) => a[0] - b[0]);
-    this.#cursor = Math.max(0, Math.min(points.length - 1, this.#cursor + STEPS[event.key]));
+    this.#cursor = clamp(this.#cursor + STEPS[event.key], 0, points.length - 1);
     this.#readOut(points[this.#cursor]);
   }
 }

@@ -1,6 +1,7 @@
 // Colours and symbols.
 
 import { h } from "../ui/dom.js";
+import { clamp } from "../ui/numbers.js";
 
 export const NEUTRAL = "#8791a3";
 export const PALETTE = [
@@ -33,7 +34,7 @@ export const symbol = (index) => SYMBOLS[index % SYMBOLS.length];
 
 /** From dark violet for 0 to bright yellow for 1. */
 export function shade(share) {
-  const step = Math.round(SHADES * Math.min(1, Math.max(0, share || 0))) / SHADES;
+  const step = Math.round(SHADES * clamp(share || 0, 0, 1)) / SHADES;
   return `hsl(${Math.round(265 - 215 * step)}, 62%, ${Math.round(42 + 12 * step)}%)`;
 }
 

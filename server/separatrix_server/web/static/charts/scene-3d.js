@@ -2,6 +2,7 @@
 
 import { h, patch } from "../ui/dom.js";
 import { shortened } from "../ui/format.js";
+import { clamp } from "../ui/numbers.js";
 import { empty } from "../ui/widgets.js";
 import { section } from "./geometry.js";
 import { NEUTRAL, symbol } from "./marks.js";
@@ -94,7 +95,7 @@ function layoutOf(axes, aspect) {
 function turned({ x, y, z }, [around, upward]) {
   const distance = Math.hypot(x, y, z);
   const azimuth = Math.atan2(y, x) + around;
-  const elevation = Math.max(-STEEPEST, Math.min(STEEPEST, Math.asin(z / distance) + upward));
+  const elevation = clamp(Math.asin(z / distance) + upward, -STEEPEST, STEEPEST);
   const level = distance * Math.cos(elevation);
   return {
     x: level * Math.cos(azimuth),

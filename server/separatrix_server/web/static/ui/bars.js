@@ -2,9 +2,10 @@
 
 import { h } from "./dom.js";
 import { figure, signed } from "./format.js";
+import { clamp } from "./numbers.js";
 import { legend } from "./widgets.js";
 
-const length = (share) => `${100 * Math.max(0, Math.min(1, share || 0))}%`;
+const length = (share) => `${100 * clamp(share || 0, 0, 1)}%`;
 
 export const bar = (share, classes = "") =>
   h("span.track", h(`span.bar.${classes}`, { style: { width: length(share) } }));

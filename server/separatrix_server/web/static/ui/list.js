@@ -3,6 +3,7 @@
 import { h } from "./dom.js";
 import { count } from "./format.js";
 import { currentQuery, setQuery } from "./links.js";
+import { clamp } from "./numbers.js";
 import { table } from "./table.js";
 import { empty } from "./widgets.js";
 
@@ -67,7 +68,7 @@ export class List {
         if (!possible) return;
         const card = currentTarget.closest(".card");
         if (card.getBoundingClientRect().top < 0) card.scrollIntoView();
-        this.choose({ skip: Math.max(0, Math.min(to, last)) });
+        this.choose({ skip: clamp(to, 0, last) });
       };
       return h(
         "button",
